@@ -1,0 +1,1 @@
+"""Boards, and synthesis and routing for them."""

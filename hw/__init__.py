@@ -1,0 +1,1 @@
+"""The plan, the Amaranth components and the Verilog. Nothing here loads torch."""

@@ -1,0 +1,1 @@
+"""Compiles quantized RF modulation classifiers into streaming FPGA pipelines."""

@@ -1,0 +1,1 @@
+"""What every package needs: errors, atomic files, progress and outside tools."""

@@ -1,0 +1,28 @@
+"""Progress on stderr: notes go to the `iqflow` logger, and bars show only where it does."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from tqdm import tqdm
+
+log = logging.getLogger("iqflow")
+
+Item = TypeVar("Item")
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+def track(items: Sequence[Item], label: str) -> Iterator[Item]:
+    """Yields `items`, with a bar on a terminal and an occasional line in a log file."""
+    if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+        yield from tqdm(items, desc=label, leave=False, delay=1)
+        return
+    shown = time.monotonic()
+    for done, item in enumerate(items):
+        if time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
+            log.info("%s: %d%%", label, 100 * done // len(items))
+            shown = time.monotonic()
+        yield item

@@ -1,0 +1,1 @@
+"""Signals and datasets, Brevitas networks, training, evaluation and export."""

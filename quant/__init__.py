@@ -1,0 +1,1 @@
+"""QONNX import, the graph and its passes, integer stages and the golden model."""

@@ -1,0 +1,1 @@
+"""cocotb testbenches, Verilator runs and measurement."""
