@@ -1,0 +1,54 @@
+"""The integers that flow between operations: their extent and their exact range."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+
+
+def bits_for(low: int, high: int) -> int:
+    """The width that holds `low` to `high`: two's complement if `low` is negative, else unsigned."""
+    if low < 0:
+        return max((~low).bit_length(), max(high, 0).bit_length()) + 1
+    return max(high.bit_length(), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """A frame of `length` positions, channels last. Channel c stays within `low[c]` to `high[c]`."""
+
+    length: int
+    low: Ints
+    high: Ints
+
+    @classmethod
+    def uniform(cls, length: int, channels: int, low: int, high: int) -> "Codes":
+        return cls(length, np.full(channels, low, np.int64), np.full(channels, high, np.int64))
+
+    @property
+    def channels(self) -> int:
+        return len(self.low)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return int(self.low.min()), int(self.high.max())
+
+    @property
+    def bits(self) -> int:
+        return bits_for(*self.span)
+
+    @property
+    def signed(self) -> bool:
+        return self.span[0] < 0
+
+    def including(self, code: int) -> "Codes":
+        return Codes(self.length, np.minimum(self.low, code), np.maximum(self.high, code))
+
+    def scaled(self, gain: Ints) -> "Codes":
+        ends = self.low * gain, self.high * gain
+        return Codes(self.length, np.minimum(*ends), np.maximum(*ends))
+
+    def __str__(self) -> str:
+        return f"{self.length}×{self.channels} {'' if self.signed else 'u'}int{self.bits}"

@@ -1,0 +1,144 @@
+"""A network as fused integer stages: all that the hardware and the golden model know of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iqflow.quant.codes import Codes, Ints
+from iqflow.quant.ops import Add, Conv, Op, Pool, Source
+
+
+@dataclass(frozen=True)
+class InputFormat:
+    """The model's input quantizer, whose codes are the core's input bytes."""
+
+    channels: int
+    length: int
+    scale: float
+    zero_point: float
+    low: int
+    high: int
+    bipolar: bool = False
+
+    @property
+    def codes(self) -> Codes:
+        return Codes.uniform(self.length, self.channels, self.low, self.high)
+
+    @property
+    def signed(self) -> bool:
+        return self.low < 0
+
+    @property
+    def silence(self) -> int:
+        """The code nearest to zero."""
+        return int(self.quantize(np.zeros((1, 1, 1))).item())
+
+    def saturate(self, codes: NDArray[np.generic]) -> Ints:
+        whole = codes.astype(np.int64)
+        return np.where(whole < 0, -1, 1) if self.bipolar else whole.clip(self.low, self.high)
+
+    def quantize(self, frames: NDArray[np.floating]) -> Ints:
+        """Turns (frames, channels, length) in the model's units into codes, channels last."""
+        level = frames.astype(np.float64).transpose(0, 2, 1) / self.scale + self.zero_point
+        return self.saturate(np.sign(level) if self.bipolar else np.rint(level.clip(self.low, self.high)))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Operations that run as one hardware module, with no FIFO between them.
+
+    The inputs are concatenated along the channels. A stage with one input may open with any
+    convolution or pool, for which it gets a line buffer. After that only running pools may follow,
+    and, in a stage that opens with a convolution, one pointwise convolution ahead of any pool or add.
+    """
+
+    name: str
+    inputs: tuple[Source, ...]
+    ops: tuple[Op, ...]
+    nodes: tuple[str, ...] = ()  # The graph's nodes that were fused into it.
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """All that it reads: its inputs, then what it adds."""
+        return self.inputs + tuple(op.other for op in self.ops if isinstance(op, Add))
+
+
+@dataclass(frozen=True)
+class Program:
+    """Stages in the order of their dependencies. The last one gives one position of logits."""
+
+    input: InputFormat
+    stages: tuple[Stage, ...]
+    output_scale: float  # A logit times this is the model's value.
+    classes: tuple[str, ...]
+    metadata: dict[str, str] = field(default_factory=dict)  # The ONNX file's own.
+
+    @cached_property
+    def traces(self) -> tuple[tuple[Codes, ...], ...]:
+        """For each stage, what enters it and what leaves each of its operations."""
+        streams = [self.input.codes]
+        traces = []
+        for stage in self.stages:
+            traces.append(tuple(_trace(stage, streams)))
+            streams.append(traces[-1][-1])
+        return tuple(traces)
+
+    @property
+    def streams(self) -> list[Codes]:
+        return [self.input.codes, *(trace[-1] for trace in self.traces)]
+
+    def codes_of(self, source: Source) -> Codes:
+        return _select(self.streams, source)
+
+    @property
+    def macs_per_frame(self) -> int:
+        return sum(op.macs for stage in self.stages for op in stage.ops if isinstance(op, Conv))
+
+    def check(self) -> None:
+        """Raises ValueError unless the rules above hold. A failure is a fault of the compiler."""
+        for index, stage in enumerate(self.stages):
+            if any(source.stream > index for source in stage.sources):
+                raise ValueError(f"stage {stage.name!r} reads a stream that comes after it")
+        read = {source.stream for stage in self.stages for source in stage.sources}
+        if read != set(range(len(self.stages))):
+            raise ValueError("a stream is never read")
+        for stage, trace in zip(self.stages, self.traces, strict=True):
+            _check_order(stage, trace)
+        logits = self.streams[-1]
+        if (logits.length, logits.channels) != (1, len(self.classes)) or logits.bits > 31 + logits.signed:
+            raise ValueError(f"the last stage gives {logits}, not {len(self.classes)} 32-bit logits")
+
+
+def _select(streams: list[Codes], source: Source) -> Codes:
+    whole, channels = streams[source.stream], slice(source.start, source.stop)
+    return Codes(whole.length, whole.low[channels], whole.high[channels])
+
+
+def _trace(stage: Stage, streams: list[Codes]) -> Iterator[Codes]:
+    parts = [_select(streams, source) for source in stage.inputs]
+    codes = Codes(
+        parts[0].length, np.concatenate([p.low for p in parts]), np.concatenate([p.high for p in parts])
+    )
+    yield codes
+    for op in stage.ops:
+        codes = op.output(codes, _select(streams, op.other)) if isinstance(op, Add) else op.output(codes)
+        yield codes
+
+
+def _check_order(stage: Stage, trace: tuple[Codes, ...]) -> None:
+    buffered = len(stage.inputs) == 1
+    may_convolve_again = buffered and bool(stage.ops) and isinstance(stage.ops[0], Conv)
+    for index, (op, codes) in enumerate(zip(stage.ops, trace, strict=False)):
+        if index == 0 and buffered:
+            continue
+        if isinstance(op, Conv) and may_convolve_again and op.is_pointwise(codes.length):
+            may_convolve_again = False
+        elif isinstance(op, Pool) and op.is_running(codes.length):
+            may_convolve_again = False
+        elif isinstance(op, Conv | Pool):
+            raise ValueError(f"operation {index} of stage {stage.name!r} needs a line buffer of its own")
+        elif isinstance(op, Add):
+            may_convolve_again = False
