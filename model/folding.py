@@ -1,0 +1,69 @@
+"""From the float network to the quantized one: folded weights, and a power of two for every scale."""
+
+from typing import Any
+
+import torch
+from brevitas.nn import QuantConv1d, QuantIdentity, QuantLinear, QuantReLU
+from torch import Tensor, nn
+
+from iqflow.model.float_network import FloatNetwork
+from iqflow.model.quant_network import BIAS_BITS, scale_of
+
+_CANDIDATES = 6
+# Biases start this far inside their range, so that sums stay within the 24 bits that float32 holds exactly.
+_LARGEST_BIAS = 2 ** (BIAS_BITS - 4)
+
+
+@torch.no_grad()
+def fold_into(quantized: nn.Sequential, trained: FloatNetwork, frames: Tensor) -> None:
+    """Fills `quantized` layer by layer, calibrating each on what those before it make of `frames`."""
+    quantized.eval()
+    folded = iter(trained.folded())
+    values, input_scale = frames, torch.ones(())
+    for layer in quantized:
+        if isinstance(layer, QuantConv1d | QuantLinear):
+            weight, bias = next(folded)
+            _fill(layer, weight, bias, input_scale)
+        elif isinstance(layer, QuantIdentity | QuantReLU):
+            input_scale = _calibrate(layer.act_quant, values)
+        values = layer(values)
+
+
+def best_scales(rows: Tensor, low: int, high: int) -> Tensor:
+    """For each row, the power of two that rounds it into the codes `low` to `high` with the least error."""
+    peak = rows.abs().amax(dim=1, keepdim=True)
+    unclipped = _power_of_two_above(torch.where(peak > 0, peak, 1) / high)
+    scales = torch.stack([unclipped / 2**step for step in range(_CANDIDATES)])
+    errors = [
+        ((rows / scale).round().clamp(low, high) * scale - rows).square().sum(dim=1) for scale in scales
+    ]
+    return scales[torch.stack(errors).argmin(dim=0), torch.arange(len(rows)), 0]
+
+
+def _power_of_two_above(values: Tensor) -> Tensor:
+    return torch.ldexp(torch.ones_like(values), values.clamp_min(2**-40).log2().ceil().int())
+
+
+def _calibrate(quantizer: nn.Module, values: Tensor) -> Tensor:
+    low, high = _code_range(quantizer)
+    row = (values if low < 0 else values.relu()).reshape(1, -1)
+    return scale_of(quantizer).copy_(best_scales(row, low, high)[0])
+
+
+def _fill(layer: QuantConv1d | QuantLinear, weight: Tensor, bias: Tensor, input_scale: Tensor) -> None:
+    layer.weight.copy_(weight)
+    layer.bias.copy_(bias)
+    weight_scale, bias_scale = scale_of(layer.weight_quant), scale_of(layer.bias_quant)
+    groups = weight_scale.numel()
+    # A channel whose weights have withered would otherwise get a scale too fine to express its bias.
+    finest = _power_of_two_above(bias.reshape(groups, -1).abs().amax(dim=1) / input_scale / _LARGEST_BIAS)
+    scales = best_scales(weight.reshape(groups, -1), *_code_range(layer.weight_quant)).maximum(finest)
+    weight_scale.copy_(scales.reshape(weight_scale.shape))
+    bias_scale.copy_(scales.reshape(bias_scale.shape) * input_scale)
+
+
+def _code_range(quantizer: Any) -> tuple[int, int]:
+    codes = 2 ** int(quantizer.bit_width())
+    if not quantizer.is_signed:
+        return 0, codes - 1
+    return -codes // 2 + int(quantizer.is_narrow_range), codes // 2 - 1

@@ -1,0 +1,82 @@
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from iqflow.common.errors import InputError
+from iqflow.model.config import Network
+from iqflow.model.export import to_qonnx
+from iqflow.model.float_network import FloatNetwork
+from iqflow.model.folding import best_scales, fold_into
+from iqflow.model.layers import lay_out
+from iqflow.model.quant_network import quant_network
+from iqflow.model.signals import reference_frames
+from tests.model import integer_graph
+
+SMALL = Network((8, 5), (7, 4), (2, 2), "causal", "average", (6,), 8, (8, 8, 8, 8), (8, 8, 8))
+SHAPES = [
+    SMALL,
+    replace(SMALL, padding="same", pools=(1, 3), reduce="flatten"),
+    replace(
+        SMALL, padding="valid", reduce="flatten", dense=(), weight_bits=(8, 8, 8), activation_bits=(8, 8)
+    ),
+]
+NARROW = replace(SMALL, input_bits=5, weight_bits=(2, 3, 4, 7), activation_bits=(6, 2, 3))
+FRAMES = torch.from_numpy(reference_frames(44, seed=0, length=64).frames)
+
+
+def folded(network):
+    """A float network with awkward batch norms, and the quantized one made from it."""
+    torch.manual_seed(0)
+    layers = lay_out(network, length=64, classes=3)
+    trained, quantized = FloatNetwork(layers), quant_network(layers, network)
+    with torch.no_grad():
+        for block in (*trained.convs, *trained.hidden):
+            block.gamma[:4] = torch.tensor([-1, 0, 1e-9, 2])
+            block.beta.uniform_(-0.2, 1)
+        for _ in range(5):
+            trained(FRAMES)
+    fold_into(quantized, trained.eval(), FRAMES)
+    return trained, quantized
+
+
+@pytest.mark.parametrize("network", SHAPES)
+@torch.no_grad()
+def test_folding_keeps_the_function(network):
+    trained, quantized = folded(network)
+    expected = trained(FRAMES)
+    assert (quantized(FRAMES) - expected).abs().max() < 0.04 * expected.abs().max()
+
+
+@pytest.mark.parametrize("network", [*SHAPES, NARROW])
+@torch.no_grad()
+def test_the_module_equals_its_export_run_in_integers(network):
+    _, quantized = folded(network)
+    values = torch.cat([FRAMES, 100 * FRAMES[:4].sign(), 0 * FRAMES[:1]])
+    exact = integer_graph.run(onnx.load_from_string(to_qonnx(quantized, (1, 2, 64))), values.numpy())
+    for name, layer in quantized.named_children():
+        values = layer(values)
+        codes, exponent = exact[f"{name}_quant" if name.endswith("relu") else name]
+        assert np.array_equal(values.numpy(), np.ldexp(codes.astype(float), exponent)), name
+    assert len(values.unique()) > 3
+
+
+def test_each_layer_gets_its_own_bit_width():
+    model = onnx.load_from_string(to_qonnx(folded(NARROW)[1], (1, 2, 64)))
+    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    bits = {node.name: int(constants[node.input[3]]) for node in model.graph.node if node.op_type == "Quant"}
+    assert [bits[f"{name}.weight_quant"] for name in ("conv1", "conv2", "dense1", "output")] == [2, 3, 4, 7]
+    assert [bits[f"{name}_relu_quant"] for name in ("conv1", "conv2", "dense1")] == [6, 2, 3]
+    assert bits["input"] == 5
+
+
+def test_scales_clip_an_outlier_only_when_that_is_the_smaller_error():
+    rows = torch.tensor([[0.25] * 99 + [1.0], [0.0] * 99 + [1.0]])
+    assert best_scales(rows, -1, 1).tolist() == [0.25, 1]
+
+
+def test_frames_too_short_for_the_network_are_refused():
+    with pytest.raises(InputError, match="nothing left after block 2"):
+        lay_out(SMALL, length=3, classes=3)
