@@ -1,0 +1,109 @@
+"""What a testbench needs to know of a generated core. It is stored with the Verilog and outlives the plan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from iqflow.hw.plan.design import Design, PlacedStage, Queue
+
+
+@dataclass(frozen=True)
+class FifoSheet:
+    """It carries channels `start` to `stop` of `stream`, in `packets` a frame, each padded to whole words."""
+
+    stream: int
+    start: int
+    stop: int
+    packets: int
+    codes_per_word: int
+    code_bits: int
+    signed: bool
+    depth: int
+    predicted_peak: int
+
+    @property
+    def word_bits(self) -> int:
+        return self.codes_per_word * self.code_bits
+
+
+@dataclass(frozen=True)
+class StageSheet:
+    name: str
+    nodes: list[str]
+    ops: list[str]
+    output: str
+    fold: str  # Output channels × input channels × taps per cycle / lanes out.
+    macs: int
+    multipliers: int
+    busy_cycles: int
+    line_buffer_rows: int
+
+
+@dataclass(frozen=True)
+class Datasheet:
+    top: str
+    input_bytes: int
+    interval: int
+    latency: int
+    stages: tuple[StageSheet, ...]
+    fifos: tuple[FifoSheet, ...]
+
+    @property
+    def multipliers(self) -> int:
+        return sum(stage.multipliers for stage in self.stages)
+
+    @classmethod
+    def of(cls, design: Design, top: str) -> "Datasheet":
+        stages, fifos = tuple(map(_stage_sheet, design.stages)), tuple(map(_fifo_sheet, design.queues))
+        return cls(top, design.input_bytes, design.interval, design.latency, stages, fifos)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Datasheet":
+        return cls(
+            stored["top"],
+            stored["input_bytes"],
+            stored["predicted"]["interval_cycles"],
+            stored["predicted"]["latency_cycles"],
+            tuple(StageSheet(**stage) for stage in stored["stages"]),
+            tuple(FifoSheet(**fifo) for fifo in stored["fifos"]),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "top": self.top,
+            "input_bytes": self.input_bytes,
+            "multipliers": self.multipliers,
+            "predicted": {"interval_cycles": self.interval, "latency_cycles": self.latency},
+            "stages": [vars(stage) for stage in self.stages],
+            "fifos": [vars(fifo) for fifo in self.fifos],
+        }
+
+
+def _stage_sheet(placed: PlacedStage) -> StageSheet:
+    plan = placed.plan
+    return StageSheet(
+        name=plan.stage.name,
+        nodes=list(plan.stage.nodes),
+        ops=[type(op).__name__.lower() for op in plan.stage.ops],
+        output=str(plan.trace[-1]),
+        fold=" ".join(map(str, plan.folds)),
+        macs=plan.macs,
+        multipliers=plan.multipliers,
+        busy_cycles=plan.jobs * plan.steps,
+        line_buffer_rows=placed.buffer_rows,
+    )
+
+
+def _fifo_sheet(queue: Queue) -> FifoSheet:
+    source, packing, codes = queue.link.source, queue.link.packing, queue.link.codes
+    return FifoSheet(
+        source.stream,
+        source.start,
+        source.stop,
+        packing.packets,
+        packing.width,
+        codes.bits,
+        codes.signed,
+        queue.depth,
+        queue.most_held,
+    )

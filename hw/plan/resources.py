@@ -1,0 +1,36 @@
+"""Amounts of FPGA resources, and the limits that a design must keep to."""
+
+from dataclasses import astuple, dataclass, fields
+
+
+@dataclass(frozen=True)
+class Resources:
+    lut: int = 0
+    ff: int = 0
+    dsp: int = 0
+    bram: int = 0  # 18-kbit blocks.
+
+    def __add__(self, other: "Resources") -> "Resources":
+        return Resources(
+            self.lut + other.lut, self.ff + other.ff, self.dsp + other.dsp, self.bram + other.bram
+        )
+
+    def fits(self, limit: "Resources | None") -> bool:
+        return limit is None or (
+            self.lut <= limit.lut
+            and self.ff <= limit.ff
+            and self.dsp <= limit.dsp
+            and self.bram <= limit.bram
+        )
+
+    def excess(self, limit: "Resources") -> list[str]:
+        """A phrase for each resource of which there is too little."""
+        return [
+            f"{used:,} {field.name.upper()}s of {there:,}"
+            for field, used, there in zip(fields(self), astuple(self), astuple(limit), strict=True)
+            if used > there
+        ]
+
+    def area(self, device: "Resources") -> float:
+        """The shares of `device` that are used, added up. This is what "smallest" means to the planner."""
+        return self.lut / device.lut + self.ff / device.ff + self.dsp / device.dsp + self.bram / device.bram

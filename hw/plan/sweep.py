@@ -1,0 +1,208 @@
+"""The order in which a convolution or a pool walks over its input.
+
+A position is stored as rows of `fold.inputs` channels. A job is all the work for one window, and a step
+is one cycle of it: it reads one row at `fold.taps` neighbouring taps, for one group of `fold.outputs`
+output channels. Each group takes the oldest taps first, so a job can begin before its newest position
+has arrived.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iqflow.quant.codes import Codes, Ints
+from iqflow.quant.ops import Conv, Pool, Reduction, Window
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+@dataclass(frozen=True, order=True)
+class Fold:
+    """How much is done per cycle: output channels × input channels × taps, leaving `lanes` at a time."""
+
+    outputs: int
+    inputs: int
+    taps: int
+    lanes: int
+
+    def __str__(self) -> str:
+        return f"{self.outputs}×{self.inputs}×{self.taps}/{self.lanes}"
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One job, step by step."""
+
+    group: Ints
+    tap: Ints  # The first of those read.
+    row: Ints
+    closes: NDArray[np.bool_]  # Whether the group's sums are complete after it.
+
+
+@dataclass(frozen=True)
+class Claims:
+    """How many new rows a step waits for, and how many a job leaves behind."""
+
+    opening: Ints  # By job, for its first step.
+    trickles: NDArray[np.bool_]  # By job: whether its later steps wait for rows too.
+    later: Ints  # By step, for such jobs.
+    released: Ints  # By job.
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    op: Conv | Pool
+    codes: Codes
+    fold: Fold
+    may_slice: bool = False
+
+    @cached_property
+    def group_inputs(self) -> int:
+        """The input channels that one output channel reads."""
+        return int(self.op.weights.shape[2]) if isinstance(self.op, Conv) else 1
+
+    @cached_property
+    def channels(self) -> int:
+        return len(self.op.weights) if isinstance(self.op, Conv) else self.codes.channels
+
+    @property
+    def rows(self) -> int:
+        return ceil_div(self.codes.channels, self.fold.inputs)
+
+    @property
+    def group_rows(self) -> int:
+        return ceil_div(self.group_inputs, self.fold.inputs)
+
+    @property
+    def groups(self) -> int:
+        return ceil_div(self.channels, self.fold.outputs)
+
+    @property
+    def terms(self) -> int:
+        """The operands that one output takes per step."""
+        return self.fold.taps * min(self.fold.inputs, self.group_inputs)
+
+    @cached_property
+    def window(self) -> Window:
+        """The op's own, except that a dense layer takes a long frame slice by slice, as it arrives.
+
+        The slices' sums are added up afterwards. So no frame is stored, and little is left for its end.
+        """
+        window, length = self.op.window, self.codes.length
+        if window.count > 1:
+            return window
+        if self.may_slice and (window.kernel, window.dilation, window.pad_left) == (length, 1, 0):
+            size = self.fold.taps * ceil_div(self.fold.outputs // self.fold.lanes, self.group_rows)
+            if size < length:
+                return Window(ceil_div(length, size), size, stride=size)
+        return Window(1, window.kernel, window.span, window.dilation, window.pad_left)
+
+    @property
+    def is_sliced(self) -> bool:
+        return self.window.count > self.op.window.count
+
+    @property
+    def fill(self) -> int | None:
+        """What a tap outside the frame reads, if that matters."""
+        if not self.op.window.is_padded(self.codes.length):
+            return None
+        is_max = isinstance(self.op, Pool) and self.op.reduction is Reduction.MAX
+        return self.codes.span[0] if is_max else self.op.pad_code
+
+    @property
+    def operands(self) -> Codes:
+        return self.codes if self.fill is None else self.codes.including(self.fill)
+
+    @cached_property
+    def _first_taps(self) -> list[list[int]]:
+        """For each group, where its runs of `fold.taps` taps begin."""
+        used = self.op.used_taps if isinstance(self.op, Conv) and not self.is_sliced else None
+        if used is None:
+            return [list(range(0, self.window.kernel, self.fold.taps))] * self.groups
+        starts = range(0, self.channels, self.fold.outputs)
+        return [_cover(taps, self.fold.taps) for taps in np.logical_or.reduceat(used, starts)]
+
+    @cached_property
+    def step_count(self) -> int:
+        return sum(map(len, self._first_taps)) * self.group_rows
+
+    @property
+    def accumulates(self) -> bool:
+        return self.step_count > self.groups
+
+    @property
+    def drains_in_time(self) -> bool:
+        """Whether a group's sums have all left before the next group's are ready."""
+        return min(map(len, self._first_taps)) * self.group_rows >= self.fold.outputs // self.fold.lanes
+
+    @cached_property
+    def steps(self) -> Steps:
+        runs = np.array([len(taps) for taps in self._first_taps])
+        group = np.repeat(np.arange(self.groups), runs * self.group_rows)
+        row = self._first_input(group * self.fold.outputs) // self.fold.inputs
+        return Steps(
+            group,
+            tap=np.repeat(np.concatenate(self._first_taps), self.group_rows),
+            row=row + np.arange(self.step_count) % self.group_rows,
+            closes=np.diff(group, append=self.groups) > 0,
+        )
+
+    @cached_property
+    def claims(self) -> Claims:
+        window, length, rows = self.window, self.codes.length, self.rows
+        newest_tap = np.minimum(self.steps.tap + self.fold.taps, window.kernel) - 1
+        touched = np.maximum.accumulate(newest_tap * window.dilation * rows + self.steps.row + 1)
+        touched = np.maximum(touched, (window.span - window.stride) * rows)
+        touched[-1] = window.span * rows
+        later = np.diff(touched, prepend=touched[0])
+
+        start = np.arange(window.count) * window.stride - window.pad_left
+        arrived = np.clip(start + window.span, 0, length)
+        arrived[-1] = length
+        new = np.diff(arrived, prepend=0) * rows
+        trickles = (arrived == start + window.span) & (new >= later.sum())
+        done = np.clip(start + window.stride, 0, arrived)
+        done[-1] = length
+        return Claims(new - trickles * later.sum(), trickles, later, np.diff(done, prepend=0) * rows)
+
+    @cached_property
+    def wiring(self) -> Ints:
+        """(outputs, terms): which of a step's taps × inputs operands each product takes."""
+        width = self.terms // self.fold.taps
+        first = self._first_input(np.arange(self.fold.outputs)) if width < self.fold.inputs else 0
+        terms = (np.arange(self.fold.taps)[:, None] * self.fold.inputs + np.arange(width)).ravel()
+        return np.zeros((self.fold.outputs, 1), np.int64) + np.reshape(first, (-1, 1)) + terms
+
+    def weights_by_step(self) -> Ints:
+        """(steps, outputs, terms): those of one job, or of a whole frame if it is sliced."""
+        assert isinstance(self.op, Conv)
+        fold, steps, width = self.fold, self.steps, self.terms // self.fold.taps
+        slices = self.window.count if self.is_sliced else 1
+        extent = self.groups * fold.outputs, slices * self.window.kernel + fold.taps, self.group_rows * width
+        padding = [(0, whole - real) for whole, real in zip(extent, self.op.weights.shape, strict=True)]
+        output, tap, channel = np.ix_(range(fold.outputs), range(fold.taps), range(width))
+        group, first_tap, row = (
+            np.reshape(x, (-1, 1, 1, 1))
+            for x in (steps.group, steps.tap, np.arange(self.step_count) % self.group_rows)
+        )
+        first_tap = first_tap + np.arange(slices).reshape(-1, 1, 1, 1, 1) * self.window.kernel
+        chosen = np.pad(self.op.weights, padding)[
+            group * fold.outputs + output, first_tap + tap, row * width + channel
+        ]
+        return np.reshape(chosen, (-1, fold.outputs, self.terms))
+
+    def _first_input(self, output: Ints) -> Ints:
+        group_outputs = self.channels * self.group_inputs // self.codes.channels
+        return output // group_outputs * self.group_inputs
+
+
+def _cover(used: NDArray[np.bool_], run: int) -> list[int]:
+    starts: list[int] = []
+    for tap in np.flatnonzero(used).tolist():
+        if not starts or tap >= starts[-1] + run:
+            starts.append(tap)
+    return starts or [0]

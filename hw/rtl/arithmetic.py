@@ -1,0 +1,105 @@
+"""Pipelined products, trees and constant gains."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from amaranth import Const, Module, Mux, Shape, Signal, Value, signed
+
+from iqflow.hw.family import Family
+from iqflow.hw.plan.sweep import ceil_div
+from iqflow.hw.plan.units import Gain, GainKind, limbs, signed_bits, span_of, tile_limits
+from iqflow.hw.rtl.bus import register
+from iqflow.hw.rtl.cells import dsp_multiply
+from iqflow.hw.rtl.player import Player
+from iqflow.quant.codes import Ints, bits_for
+from iqflow.quant.ops import Reduction
+
+Span = tuple[int, int]
+
+
+def partial_products(
+    m: Module, platform: object, a: tuple[Value, Span], b: tuple[Value, Span], family: Family
+) -> list[Value]:
+    """Terms that add up to a × b, one from each DSP block, after the family's multiplier latency."""
+    a_limit, b_limit = tile_limits(signed_bits(*a[1]), signed_bits(*b[1]), family)
+    return [
+        dsp_multiply(m, platform, x, y, _product_bits(x, y), family).shift_left(x_weight + y_weight)
+        for x, x_weight in _limbs(*a, a_limit)
+        for y, y_weight in _limbs(*b, b_limit)
+    ]
+
+
+def _limbs(value: Value, span: Span, limit: int) -> list[tuple[Value, int]]:
+    starts = [index * (limit - 1) for index in range(limbs(signed_bits(*span), limit))]
+    top = value[starts[-1] : bits_for(*span)]
+    lower = [(value[start : start + limit - 1], start) for start in starts[:-1]]
+    return [*lower, (top.as_signed() if span[0] < 0 else top, starts[-1])]
+
+
+def _product_bits(a: Value, b: Value) -> int:
+    return len(a) + len(b) + (not a.shape().signed and not b.shape().signed)
+
+
+def combine(reduction: Reduction, a: Value, b: Value) -> Value:
+    return a + b if reduction is Reduction.SUM else Mux(a > b, a, b)
+
+
+def tree(m: Module, terms: Sequence[Value], most_bits: int, reduction: Reduction = Reduction.SUM) -> Value:
+    """Reduces `terms` with a register after each level. Sums wrap around at `most_bits`."""
+    level = list(terms)
+    while len(level) > 1:
+        pairs = [combine(reduction, *level[index : index + 2]) for index in range(0, len(level) - 1, 2)]
+        level = [
+            register(m, value, "partial", Shape(min(len(value), most_bits), value.shape().signed))
+            for value in [*pairs, *level[2 * len(pairs) :]]
+        ]
+    return level[0]
+
+
+def by_lane(values: Ints, lanes: int) -> Ints:
+    """Per-channel values as (lanes, chunks). Lanes past the last channel repeat it."""
+    count = ceil_div(len(values), lanes)
+    return (
+        values[np.minimum(np.arange(count * lanes), len(values) - 1)].reshape(count, lanes, -1).swapaxes(0, 1)
+    )
+
+
+def constants(m: Module, values: Ints, lanes: int, valid: Value, name: str) -> list[Value]:
+    """Each lane's value for the chunk that passes when `valid` is high."""
+    table = by_lane(values, lanes)[:, :, 0]
+    player = Player(m, valid, table.shape[1], name)
+    return [player.play(row, f"lane{lane}") for lane, row in enumerate(table)]
+
+
+def apply_gain(
+    m: Module, platform: object, gain: Gain, values: Sequence[Value], valid: Value, name: str
+) -> list[Value]:
+    """Each lane times its factor, after `gain.latency` cycles."""
+    if gain.kind is GainKind.WIRES:
+        factor = int(gain.factors[0])
+        return [value.shift_left(factor.bit_length() - 1) if factor else Const(0) for value in values]
+
+    distinct, choices = np.unique(gain.factors, return_inverse=True)
+    played = choices if gain.kind is GainKind.SHIFTER else gain.factors
+    if gain.by_position:
+        chunk = Player(m, valid, ceil_div(gain.codes.channels, len(values)), f"{name}_chunk")
+        factors = [Player(m, valid & chunk.last, len(played), name).play(played, "factor")] * len(values)
+    else:
+        factors = constants(m, played, len(values), valid, name)
+    span = span_of(gain.factors)
+    bits = signed_bits(*gain.codes.span) + signed_bits(*span)
+    products = []
+    for value, factor in zip(values, factors, strict=True):
+        if gain.kind is GainKind.MULTIPLIER:
+            wide = Signal(Shape(bits_for(*span), span[0] < 0), name=name)
+            m.d.comb += wide.eq(factor)
+            terms = partial_products(m, platform, (value, gain.codes.span), (wide, span), gain.family)
+            products.append(tree(m, terms, bits))
+            continue
+        products.append(shifted := Signal(signed(bits), name=f"{name}_shifted", reset_less=True))
+        with m.Switch(factor):
+            options = distinct.tolist()[: 1 << len(factor)]
+            for index, option in enumerate(options):
+                with m.Case(index) if index < len(options) - 1 else m.Default():
+                    m.d.sync += shifted.eq(value.shift_left(option.bit_length() - 1) if option else 0)
+    return products

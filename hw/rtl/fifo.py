@@ -1,0 +1,50 @@
+"""The FIFO between stages."""
+
+from amaranth import Module, Shape, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from iqflow.hw.family import PORTABLE, Family
+from iqflow.hw.rtl.memory import count_up, ram
+from iqflow.hw.rtl.tally import minus, tally
+
+
+class CreditFifo(wiring.Component):
+    """A FIFO whose writer counts its room, so that no `ready` has to reach into a datapath.
+
+    The writer starts with `depth` credits, spends one on each word, and gets one back with each pulse
+    of `freed`, which comes one cycle after a word has left.
+
+    Throughput: one word per cycle. Latency: two cycles.
+    """
+
+    def __init__(self, shape: Shape, depth: int, family: Family = PORTABLE) -> None:
+        if depth < 2:
+            raise ValueError(f"a FIFO needs a depth of 2 or more, not {depth}")
+        self._depth, self._family = depth, family
+        super().__init__(
+            {
+                "i": In(stream.Signature(shape, always_ready=True)),
+                "o": Out(stream.Signature(shape)),
+                "freed": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.words = words = ram(len(Value.cast(self.i.payload)), self._depth, self._family)
+        write, read = words.write_port(), words.read_port()
+        any_stored = tally(
+            m, start=-1, reach=self._depth, change=minus(read.en), plus_one=self.i.valid, name="stored"
+        )
+        may_move = self.o.ready | ~self.o.valid
+        m.d.comb += [
+            write.en.eq(self.i.valid),
+            write.addr.eq(count_up(m, write.en, self._depth, "write_at")),
+            write.data.eq(self.i.payload),
+            read.en.eq(any_stored & may_move),
+            read.addr.eq(count_up(m, read.en, self._depth, "read_at")),
+            self.o.payload.eq(read.data),
+        ]
+        m.d.sync += [self.o.valid.eq(any_stored | ~may_move), self.freed.eq(self.o.valid & self.o.ready)]
+        return m

@@ -1,0 +1,71 @@
+"""The core's input port."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from amaranth import Const, Module, Mux, Shape, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from iqflow.hw.plan.design import Queue
+from iqflow.hw.plan.timing import needs_saturation, transfers_per_frame
+from iqflow.hw.rtl.bus import chunks, delay_pulse, pack, register, shape_of, unpack
+from iqflow.hw.rtl.sequencer import Sequencer
+from iqflow.quant.program import InputFormat
+
+
+class Framer(wiring.Component):
+    """Passes on frames of exactly the right length, so that the stages behind it only ever count.
+
+    A frame whose `tlast` comes early is padded with silence, and one whose `tlast` comes late is cut.
+    Codes outside the input quantizer's range saturate. `tready` depends on registers alone.
+
+    Throughput: one transfer per cycle. Latency: one cycle, and one more if codes can saturate.
+    """
+
+    def __init__(self, source: InputFormat, input_bytes: int, outlets: Sequence[Queue]) -> None:
+        self._source, self._bytes, self._outlets = source, input_bytes, outlets
+        super().__init__(
+            {
+                "tdata": In(8 * input_bytes),
+                "tvalid": In(1),
+                "tready": Out(1),
+                "tlast": In(1),
+                "o": Out(chunks(shape_of(source.codes), input_bytes)),
+                "freed": In(len(outlets)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, source = Module(), self._source
+        transfers = transfers_per_frame(source, self._bytes)
+        sequencer = Sequencer(m, jobs=transfers, steps=1)
+        for index, outlet in enumerate(self._outlets):
+            opens_word = (np.arange(transfers) % outlet.link.packing.slots == 0).astype(np.int64)
+            depth = outlet.depth
+            sequencer.wait_for(self.freed[index], opens_word, start=depth, most=depth, name=f"credits{index}")
+
+        padding, cutting, ends_frame = Signal(), Signal(), sequencer.job.last
+        m.d.comb += self.tready.eq(cutting | sequencer.can_fire & ~padding)
+        sequencer.require(padding | self.tvalid & ~cutting)
+        sequencer.finish()
+        with m.If(sequencer.fire):
+            has_ended = padding | self.tlast
+            m.d.sync += [padding.eq(has_ended & ~ends_frame), cutting.eq(ends_frame & ~has_ended)]
+        with m.Elif(self.tvalid & self.tlast):
+            m.d.sync += cutting.eq(0)
+
+        byte = Shape(8, source.signed)
+        silence = Const(source.silence, byte).replicate(self._bytes)
+        codes = unpack(register(m, Mux(padding, silence, self.tdata), "word"), byte)
+        if needs_saturation(source):
+            codes = [register(m, self._saturate(code), "code") for code in codes]
+        m.d.comb += self.o.payload.eq(pack(codes, shape_of(source.codes)))
+        m.d.comb += self.o.valid.eq(delay_pulse(m, sequencer.fire, 1 + needs_saturation(source), "valid"))
+        return m
+
+    def _saturate(self, code: Value) -> Value:
+        low, high = self._source.low, self._source.high
+        if self._source.bipolar:
+            return Mux(code[-1], -1, 1)
+        return Mux(code < low, low, Mux(code > high, high, code))

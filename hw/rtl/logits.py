@@ -1,0 +1,67 @@
+"""The core's output port."""
+
+from amaranth import Module, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from iqflow.hw.family import Family
+from iqflow.hw.plan.link import Link
+from iqflow.hw.rtl.bus import delay_pulse, register, shape_of, words
+from iqflow.hw.rtl.fifo import CreditFifo
+from iqflow.hw.rtl.gearbox import Reader
+from iqflow.hw.rtl.memory import count_up
+from iqflow.hw.rtl.player import Player
+from iqflow.hw.rtl.sequencer import has_credit
+
+
+class LogitPort(wiring.Component):
+    """Sends the logits one by one, with the best class so far, the lowest on a tie, in `tuser`.
+
+    Throughput: one logit per cycle. Latency: four cycles.
+    """
+
+    def __init__(self, link: Link, family: Family) -> None:
+        self._link, self._family = link, family
+        super().__init__(
+            {
+                "i": In(words(shape_of(link.codes), link.packing.width)),
+                "tdata": Out(32),
+                "tvalid": Out(1),
+                "tready": In(1),
+                "tlast": Out(1),
+                "tuser": Out(16),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, classes, shape = Module(), self._link.codes.channels, shape_of(self._link.codes)
+        layout = data.StructLayout({"logit": shape, "last": 1, "winner": range(classes)})
+        depth = self._family.lut_ram_depth
+        m.submodules.fifo = fifo = CreditFifo(layout, depth, self._family)
+        m.submodules.reader = reader = Reader(self._link.cutting, shape)
+        wiring.connect(m, wiring.flipped(self.i), reader.i)
+        m.d.comb += reader.step.eq(reader.can_step & has_credit(m, reader.step, fifo.freed, depth, "credits"))
+
+        valid, logit = reader.o.valid, reader.o.payload[0]
+        index, last = count_up(m, valid, classes, "index"), Player(m, valid, classes, "class").last
+        first, best, winner = (
+            Signal(init=1),
+            Signal(shape, reset_less=True),
+            Signal.like(index, reset_less=True),
+        )
+        with m.If(valid):
+            m.d.sync += first.eq(last)
+            with m.If(first | (logit > best)):
+                m.d.sync += [best.eq(logit), winner.eq(index)]
+        m.d.comb += [
+            fifo.i.valid.eq(delay_pulse(m, valid, 1, "valid")),
+            fifo.i.payload.logit.eq(register(m, logit, "logit")),
+            fifo.i.payload.last.eq(first),
+            fifo.i.payload.winner.eq(winner),
+            fifo.o.ready.eq(self.tready),
+            self.tvalid.eq(fifo.o.valid),
+            self.tdata.eq(fifo.o.payload.logit),
+            self.tlast.eq(fifo.o.payload.last),
+            self.tuser.eq(fifo.o.payload.winner),
+        ]
+        return m

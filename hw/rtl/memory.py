@@ -1,0 +1,64 @@
+"""Memories, each marked for the kind of storage that suits its depth."""
+
+import numpy as np
+from amaranth import Cat, Module, Shape, Signal, Value
+from amaranth.lib.memory import Memory
+
+from iqflow.hw.family import Family
+from iqflow.quant.codes import Ints
+
+_BANK_BITS = 1152  # Whole block RAMs, and short of the widths that tools balk at.
+
+
+def ram(shape: Shape, depth: int, family: Family) -> Memory:
+    style = family.storage(depth, writable=True).value
+    # No user reads a word in the cycle in which it is written.
+    return Memory(shape=shape, depth=depth, init=[], attrs={"ram_style": style, "no_rw_check": 1})
+
+
+def read_rom(m: Module, rows: Ints, bits: int, address: Value, family: Family, name: str) -> Value:
+    """The `bits`-wide fields of row `address`, side by side, one cycle later."""
+    bit_rows = (rows[:, :, None] >> np.arange(bits) & 1).astype(np.uint8).reshape(len(rows), -1)
+    style = family.storage(len(rows), writable=False).value
+    parts = []
+    for start in range(0, bit_rows.shape[1], _BANK_BITS):
+        bank = bit_rows[:, start : start + _BANK_BITS]
+        init = [int.from_bytes(row.tobytes(), "little") for row in np.packbits(bank, 1, "little")]
+        rom = Memory(shape=bank.shape[1], depth=len(init), init=init, attrs={"rom_style": style})
+        m.submodules[f"{name}_{len(parts)}"] = rom
+        port = rom.read_port()
+        m.d.comb += port.addr.eq(address)
+        parts.append(port.data)
+    return Cat(parts)
+
+
+def count_up(m: Module, advance: Value, length: int, name: str) -> Signal:
+    """Counts from 0 to `length` − 1, over and over."""
+    count = Signal(range(length), name=name)
+    if length > 1:
+        with m.If(advance):
+            m.d.sync += count.eq(count + 1)
+            if length & (length - 1):
+                with m.If(count == length - 1):
+                    m.d.sync += count.eq(0)
+    return count
+
+
+def delay_line(m: Module, value: Value, advance: Value, length: int, family: Family, name: str) -> Value:
+    """What `value` was `length` advances ago."""
+    if length <= 3:
+        for place in range(length):
+            older = Signal(len(value), name=f"{name}_{place}", reset_less=True)
+            with m.If(advance):
+                m.d.sync += older.eq(value)
+            value = older
+        return value
+    m.submodules[name] = memory = ram(len(value), length, family)
+    write, read = memory.write_port(), memory.read_port()
+    ahead = count_up(m, advance, length, f"{name}_ahead")
+    behind = Signal.like(ahead, name=f"{name}_behind", init=length - 1)
+    with m.If(advance):
+        m.d.sync += behind.eq(ahead)
+    m.d.comb += [write.addr.eq(behind), write.data.eq(value), write.en.eq(advance)]
+    m.d.comb += [read.addr.eq(ahead), read.en.eq(advance)]
+    return read.data

@@ -1,0 +1,38 @@
+"""Pooling over windows that do not overlap."""
+
+import numpy as np
+from amaranth import Cat, Module, Mux, Signal
+
+from iqflow.hw.family import PORTABLE, Family
+from iqflow.hw.plan.units import RunningUnit
+from iqflow.hw.rtl.arithmetic import combine
+from iqflow.hw.rtl.bus import shape_of, unpack
+from iqflow.hw.rtl.inline import Inline
+from iqflow.hw.rtl.memory import delay_line
+from iqflow.hw.rtl.player import Player
+
+
+class RunningPool(Inline[RunningUnit]):
+    """Keeps a running maximum or sum per channel, in a ring that turns once for each position."""
+
+    def __init__(self, unit: RunningUnit, family: Family = PORTABLE) -> None:
+        self._family = family
+        super().__init__(unit)
+
+    def elaborate(self, platform: object) -> Module:
+        m, unit, valid, shape = Module(), self.unit, self.i.valid, shape_of(self.unit.out)
+        ends_position = valid & Player(m, valid, unit.chunks, "chunk").last
+        position, positions = (
+            Player(m, ends_position, unit.codes.length, "position"),
+            np.arange(unit.codes.length),
+        )
+        opens = position.play(positions % unit.window.kernel == 0, "opens")
+        m.d.sync += self.o.valid.eq(valid & position.play(np.isin(positions, unit.closing), "closes"))
+
+        newest = [Signal(shape, name=f"newest{lane}", reset_less=True) for lane in range(unit.lanes)]
+        so_far = unpack(delay_line(m, Cat(newest), valid, unit.chunks - 1, self._family, "ring"), shape)
+        with m.If(valid):
+            for result, old, new in zip(newest, so_far, self.i.payload, strict=True):
+                m.d.sync += result.eq(Mux(opens, new, combine(unit.reduction, old, new)))
+        m.d.comb += self.o.payload.eq(Cat(newest))
+        return m

@@ -1,0 +1,39 @@
+"""Feeds a pointwise convolution from registers, so that it can follow another in the same stage."""
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from iqflow.hw.plan.units import ReplayUnit
+from iqflow.hw.rtl.bus import chunks, delay_pulse, register, shape_of
+from iqflow.hw.rtl.line_buffer import operands
+from iqflow.hw.rtl.player import Player
+
+
+class Replay(wiring.Component):
+    """Gathers a position while it plays the one before, row after row, once for each group of outputs.
+
+    Positions must end `sweep.step_count` cycles apart or more. Latency: one cycle to the first step.
+    """
+
+    def __init__(self, unit: ReplayUnit) -> None:
+        self._unit = unit
+        super().__init__({"i": In(chunks(shape_of(unit.codes), unit.lanes)), "o": Out(operands(unit.sweep))})
+
+    def elaborate(self, platform: object) -> Module:
+        m, unit, sweep = Module(), self._unit, self._unit.sweep
+        chunk, row = self.i.payload.as_value(), self.o.values.as_value()
+        gathered = Signal(unit.chunks * len(chunk), reset_less=True)
+        with m.If(self.i.valid):
+            m.d.sync += gathered.eq(Cat(gathered[len(chunk) :], chunk))
+
+        completes = self.i.valid & Player(m, self.i.valid, unit.chunks, "chunk").last
+        left = Signal(range(-sweep.step_count, 1))
+        m.d.sync += left.eq(Mux(completes, -sweep.step_count, left + left[-1]))
+
+        held = Signal(sweep.rows * len(row), reset_less=True)
+        m.d.sync += held.eq(
+            Mux(delay_pulse(m, completes, 1, "complete"), gathered, held.rotate_right(len(row)))
+        )
+        m.d.comb += [self.o.step.eq(left[-1]), row.eq(register(m, held[: len(row)], "row"))]
+        return m

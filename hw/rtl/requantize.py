@@ -1,0 +1,104 @@
+"""Bias, scale and activation: as arithmetic, or as a search among thresholds."""
+
+import numpy as np
+from amaranth import Cat, Const, Module, Mux, Shape, Value, signed
+
+from iqflow.hw.family import PORTABLE, Family
+from iqflow.hw.plan.units import ScaleUnit, SearchUnit, signed_bits
+from iqflow.hw.rtl.arithmetic import apply_gain, by_lane, constants
+from iqflow.hw.rtl.bus import delay, delay_pulse, fit, pack, register, shape_of
+from iqflow.hw.rtl.inline import Inline
+from iqflow.hw.rtl.memory import count_up, read_rom
+from iqflow.quant.ops import Scaling
+
+
+class Scaler(Inline[ScaleUnit]):
+    """Multiplies, adds the offset and, for a requantization, rounds and clamps."""
+
+    def elaborate(self, platform: object) -> Module:
+        m, unit, shape = Module(), self.unit, shape_of(self.unit.out)
+        products = apply_gain(m, platform, unit.gain, list(self.i.payload), self.i.valid, "gain")
+        valid = delay_pulse(m, self.i.valid, unit.gain.latency, "multiplied")
+        offsets = constants(m, unit.offset, unit.lanes, valid, "offset")
+        total = self._sum_shape(unit.scaling) if unit.scaling else shape
+        values = [register(m, x + offset, "sum", total) for x, offset in zip(products, offsets, strict=True)]
+        valid = delay_pulse(m, valid, 1, "added")
+        if unit.scaling:
+            lows = constants(m, unit.scaling.low, unit.lanes, valid, "low")
+            highs = constants(m, unit.scaling.high, unit.lanes, valid, "high")
+            values = [_round(m, unit.scaling, *lane, shape) for lane in zip(values, lows, highs, strict=True)]
+            valid = delay_pulse(m, valid, 2, "rounded")
+        m.d.comb += [self.o.valid.eq(valid), self.o.payload.eq(pack(values, shape))]
+        return m
+
+    def _sum_shape(self, scaling: Scaling) -> Shape:
+        codes = self.unit.codes  # As Python integers, since a sum may pass 64 bits.
+        ends = [end.astype(object) * scaling.gain + scaling.offset for end in (codes.low, codes.high)]
+        return signed(max(signed_bits(int(np.min(ends)), int(np.max(ends))), scaling.shift + 2))
+
+
+def _round(m: Module, scaling: Scaling, total: Value, low: Value, high: Value, shape: Shape) -> Value:
+    whole = total[scaling.shift :].as_signed()
+    rounded = whole
+    if scaling.tie_bits:
+        fraction = total[max(scaling.shift - scaling.tie_bits, 0) : scaling.shift]
+        rounded = Cat(whole[0] & fraction.any(), whole[1:]).as_signed()
+    # An odd `low` counts as below, or clearing its last bit would take it out of the range.
+    is_zero = isinstance(low, Const) and low.value == 0
+    below = register(m, whole[-1] if is_zero else whole <= low, "below")
+    is_all_ones = isinstance(high, Const) and high.value > 0 and not high.value & (high.value + 1)
+    above = register(m, ~whole[-1] & whole[len(high) : -1].any() if is_all_ones else whole > high, "above")
+    low, high = (end if isinstance(end, Const) else register(m, end, "end") for end in (low, high))
+    return register(
+        m, Mux(below, low, Mux(above, high, register(m, rounded, "rounded", shape))), "code", shape
+    )
+
+
+class ThresholdSearch(Inline[SearchUnit]):
+    """Finds a code bit by bit, from the top: one cycle fetches a threshold, and one compares with it."""
+
+    def __init__(self, unit: SearchUnit, family: Family = PORTABLE) -> None:
+        self._family = family
+        super().__init__(unit)
+
+    def elaborate(self, platform: object) -> Module:
+        m, unit, op = Module(), self.unit, self.unit.op
+        low, high = unit.out.span
+        # A falling channel compares ~x, which is −x − 1, so that no negation is needed.
+        falls = (op.sign < 0).astype(np.int64)
+        seen = unit.codes.scaled(op.sign)
+        least, beyond = (seen.low - falls)[:, None], (seen.high - falls + 1)[:, None]
+        thresholds = np.repeat(beyond, (1 << unit.levels) - 1, axis=1)
+        thresholds[:, : high - low] = op.thresholds[:, low - op.base : high - op.base] - falls[:, None]
+        thresholds = thresholds.clip(least, beyond)
+        shape = signed(signed_bits(int(least.min()), int(beyond.max())))
+
+        flips = constants(m, falls, unit.lanes, self.i.valid, "falls")
+        values = [
+            (fit(x, shape) ^ flip.replicate(shape.width)).as_signed()
+            for x, flip in zip(self.i.payload, flips, strict=True)
+        ]
+        found: list[Value] = [Cat()] * unit.lanes
+        valid = self.i.valid
+        for level in range(unit.levels):
+            chunk = count_up(m, valid, unit.chunks, f"chunk{level}")
+            stride = 1 << (unit.levels - level)
+            for lane, table in enumerate(by_lane(thresholds[:, stride // 2 - 1 :: stride], unit.lanes)):
+                name, x = f"lane{lane}_{level}", register(m, values[lane], "x")
+                if table.size == 1:
+                    threshold = Const(int(table.item()), shape)
+                else:
+                    address = Cat(found[lane], chunk)
+                    threshold = read_rom(
+                        m, table.reshape(-1, 1), shape.width, address, self._family, name
+                    ).as_signed()
+                found[lane] = register(
+                    m, Cat(x >= threshold, delay(m, found[lane], level > 0, name)), "found"
+                )
+                values[lane] = register(m, x, "x")
+            valid = delay_pulse(m, valid, 2, f"level{level}")
+        if low:
+            found = [register(m, count + low, "code") for count in found]
+            valid = delay_pulse(m, valid, 1, "based")
+        m.d.comb += [self.o.valid.eq(valid), self.o.payload.eq(pack(found, shape_of(unit.out)))]
+        return m

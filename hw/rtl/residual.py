@@ -1,0 +1,39 @@
+"""The addition of a second stream inside a stage."""
+
+from amaranth import Module
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In
+
+from iqflow.hw.plan.link import Cutting
+from iqflow.hw.plan.units import AddUnit
+from iqflow.hw.rtl.arithmetic import apply_gain
+from iqflow.hw.rtl.bus import delay, delay_pulse, pack, register, shape_of, words
+from iqflow.hw.rtl.gearbox import Reader
+from iqflow.hw.rtl.inline import Inline
+
+
+class ResidualAdder(Inline[AddUnit]):
+    """Adds `other` to each chunk. The stage admits a job only once its words are in that FIFO."""
+
+    def __init__(self, unit: AddUnit, cutting: Cutting) -> None:
+        self._cutting = cutting
+        super().__init__(unit, other=In(words(shape_of(unit.other_gain.codes), cutting.width)))
+
+    def elaborate(self, platform: object) -> Module:
+        m, unit, shape = Module(), self.unit, shape_of(self.unit.out)
+        m.submodules.reader = reader = Reader(self._cutting, shape_of(unit.other_gain.codes))
+        wiring.connect(m, wiring.flipped(self.other), reader.i)
+        m.d.comb += reader.step.eq(self.i.valid)
+
+        ours = [register(m, value, "ours") for value in self.i.payload]
+        terms = []
+        for gain, values, name in (
+            (unit.gain, ours, "ours"),
+            (unit.other_gain, list(reader.o.payload), "other"),
+        ):
+            products = apply_gain(m, platform, gain, values, reader.o.valid, name)
+            terms.append([delay(m, product, unit.latency - 2 - gain.latency, name) for product in products])
+        sums = [register(m, a + b, "sum", shape) for a, b in zip(*terms, strict=False)]
+        m.d.comb += self.o.payload.eq(pack(sums, shape))
+        m.d.comb += self.o.valid.eq(delay_pulse(m, reader.o.valid, unit.latency - 1, "valid"))
+        return m

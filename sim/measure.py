@@ -1,0 +1,60 @@
+"""Interval, latency and each stage's share, read off recordings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from iqflow.hw.datasheet import Datasheet
+from iqflow.sim.harness import Recording
+
+
+@dataclass(frozen=True)
+class StageFigures:
+    """Cycles count from when the frame's last transfer is due, so most first words are negative."""
+
+    name: str
+    multipliers: int
+    busy_cycles: int
+    mac_utilization: float | None
+    first_word_cycle: int
+    last_word_cycle: int
+    fifo_peak: int
+    fifo_depth: int
+
+
+@dataclass(frozen=True)
+class Figures:
+    interval_cycles: int
+    latency_cycles: int
+    mac_utilization: float
+    stages: tuple[StageFigures, ...]
+
+
+def measure_interval(saturated: Recording) -> int:
+    """From the last two results, by when the pipeline has filled."""
+    return int(np.diff(saturated.cycles[saturated.last][-2:]).item())
+
+
+def measure(paced: Recording, interval: int, transfers: int, sheet: Datasheet) -> Figures:
+    finished = paced.cycles[paced.last]
+    frames = len(finished)
+    due = (np.arange(1, frames + 1) * transfers - 1) * interval // transfers
+    stages = []
+    for index, stage in enumerate(sheet.stages):
+        outlets = [pair for pair in zip(sheet.fifos, paced.fifos, strict=True) if pair[0].stream == index + 1]
+        written = np.concatenate([trace.cycles.reshape(frames, -1)[-1] for _, trace in outlets]) - due[-1]
+        fifo, trace = max(outlets, key=lambda pair: pair[1].most_held)
+        stages.append(
+            StageFigures(
+                stage.name,
+                stage.multipliers,
+                busy_cycles=paced.fired[index] // frames,
+                mac_utilization=stage.macs / (interval * stage.multipliers) if stage.multipliers else None,
+                first_word_cycle=int(written.min()),
+                last_word_cycle=int(written.max()),
+                fifo_peak=trace.most_held,
+                fifo_depth=fifo.depth,
+            )
+        )
+    utilization = sum(stage.macs for stage in sheet.stages) / max(interval * sheet.multipliers, 1)
+    return Figures(interval, int((finished - due).max()), utilization, tuple(stages))

@@ -1,0 +1,104 @@
+"""Compiles Verilog into a simulator that cocotb drives, and runs it. Simulators are cached by content."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from xml.etree import ElementTree
+
+import find_libpython
+from cocotb_tools import config
+
+from iqflow.common.errors import ToolError
+from iqflow.common.files import replacing
+from iqflow.common.progress import log
+from iqflow.common.tools import cache_folder, find_verilator, run_tool
+
+_MOST_CACHED = 64
+_FLAGS = ("--cc", "--exe", "--vpi", "--timing", "-O3", "--prefix", "Vtop", "--timescale", "1ns/1ns")
+_OPTIMIZATION = ("OPT_FAST=-O1 -fstrict-aliasing", "OPT_SLOW=-O0", "OPT_GLOBAL=-O2")
+
+
+def compile_simulator(top: str, sources: Mapping[str, str], flags: Sequence[str] = ()) -> Path:
+    """`sources` maps file names to their text."""
+    verilator = find_verilator()
+    tools = [str(verilator.program), verilator.version, version("cocotb"), *_FLAGS, *_OPTIMIZATION, *flags]
+    cached = cache_folder() / "simulators" / _digest([*tools, top, *sources, *sources.values()])
+    if cached.exists():
+        cached.touch()
+        return cached
+
+    log.info("compiling with %s", " ".join(verilator.version.split()[:2]))
+    # make cannot cope with spaces in paths, so all that it sees is in one scratch folder.
+    with tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
+        folder = Path(scratch)
+        for name, text in sources.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        shutil.copy(config.share_dir / "lib" / "verilator" / "verilator.cpp", folder)
+        (folder / "libs").symlink_to(config.libs_dir)
+        linking = ("-LDFLAGS", "-Llibs -lcocotbvpi_verilator -Wl,-rpath-link,libs")
+        verilate = [*_FLAGS, *flags, *linking, "--Mdir", ".", "--top-module", top, "verilator.cpp", *sources]
+        run_tool([verilator.program, *verilate], folder, "verilator.log", verilator.env)
+        _make(folder, runtime=cache_folder() / "runtimes" / _digest(tools))
+        with replacing(cached) as copy:
+            shutil.copy(folder / "Vtop", copy)
+    simulators = [path for path in cached.parent.iterdir() if not path.name.startswith(".")]
+    for stale in sorted(simulators, key=_last_used)[:-_MOST_CACHED]:
+        stale.unlink(missing_ok=True)
+    return cached
+
+
+def run_cocotb(simulator: Path, top: str, module: str, folder: Path, variables: Mapping[str, str]) -> None:
+    """Runs the cocotb tests of the Python module `module`, with `folder` as their working folder."""
+    libpython = os.environ.get("LIBPYTHON_LOC") or find_libpython.find_libpython()
+    if not libpython:
+        raise ToolError("cocotb needs Python's shared library; install it (python3-dev) or set LIBPYTHON_LOC")
+    library_path = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
+    env = {
+        **{name: value for name, value in os.environ.items() if not name.startswith(("COCOTB_", "PYTEST_"))},
+        library_path: os.pathsep.join(filter(None, [str(config.libs_dir), os.environ.get(library_path)])),
+        "GPI_USERS": f"{libpython};{config.pygpi_entry_point()}",
+        "PYGPI_PYTHON_BIN": sys.executable,
+        "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),
+        "COCOTB_TOPLEVEL": top,
+        "COCOTB_TEST_MODULES": module,
+        "COCOTB_REWRITE_ASSERTION_FILES": "",
+        **variables,
+    }
+    run_tool([simulator], folder, "cocotb.log", env)
+    results = folder / "results.xml"
+    cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
+    if not cases or any(case.find(kind) is not None for case in cases for kind in ("failure", "error")):
+        tail = (folder / "cocotb.log").read_text(errors="replace").splitlines()[-25:]
+        raise ToolError("\n  ".join(["the cocotb testbench failed:", *tail]))
+
+
+def _make(folder: Path, runtime: Path) -> None:
+    """Verilator's own objects are the same for every design, and most of a small one's build time."""
+    reused = []
+    for built in runtime.glob("verilated*.o"):
+        shutil.copy(built, folder)
+        reused += ["-o", built.name]
+    jobs = f"-j{os.cpu_count() or 1}"
+    run_tool(
+        ["make", jobs, "-f", "Vtop.mk", *_OPTIMIZATION, *reused], folder, "make.log", find_verilator().env
+    )
+    for built in folder.glob("verilated*.o"):
+        if built.name not in reused:
+            with replacing(runtime / built.name) as copy:
+                shutil.copy(built, copy)
+
+
+def _last_used(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:  # Another run has just removed it.
+        return 0
+
+
+def _digest(parts: Sequence[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
