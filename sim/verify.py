@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from iqflow.common.errors import IqflowError
 from iqflow.common.progress import track
 from iqflow.hw.datasheet import Datasheet
 from iqflow.quant.codes import Ints
@@ -88,6 +89,15 @@ def verify(verilog: str, sheet: Datasheet, program: Program, codes: Ints) -> Ver
         logits=logits,
         figures=figures,
     )
+
+
+def rtl_logits(harness: Harness, program: Program, codes: Ints) -> Ints:
+    """The logits that the RTL gives at full rate, (frames, classes). Every stage must be bit-exact."""
+    recording = harness.play(codes, Traffic())
+    verdict = compare(recording, run_streams(program, codes), harness.sheet, np.arange(len(codes)))
+    if verdict.first:
+        raise IqflowError(f"the RTL differs from the golden model at {verdict.first}; build it again")
+    return recording.logits.reshape(len(codes), -1)
 
 
 def frames_per_run(program: Program, sheet: Datasheet) -> int:

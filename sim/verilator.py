@@ -15,7 +15,7 @@ from cocotb_tools import config
 
 from iqflow.common.errors import ToolError
 from iqflow.common.files import replacing
-from iqflow.common.progress import log
+from iqflow.common.progress import waiting
 from iqflow.common.tools import cache_folder, find_verilator, run_tool
 
 _MOST_CACHED = 64
@@ -32,9 +32,9 @@ def compile_simulator(top: str, sources: Mapping[str, str], flags: Sequence[str]
         cached.touch()
         return cached
 
-    log.info("compiling with %s", " ".join(verilator.version.split()[:2]))
+    compiling = waiting(f"compiling with {' '.join(verilator.version.split()[:2])}")
     # make cannot cope with spaces in paths, so all that it sees is in one scratch folder.
-    with tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
+    with compiling, tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
         folder = Path(scratch)
         for name, text in sources.items():
             (folder / name).write_text(text, encoding="utf-8")

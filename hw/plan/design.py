@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from iqflow.hw.family import Family
 from iqflow.hw.plan.link import Link, link_for, links_into
 from iqflow.hw.plan.stage import StagePlan
 from iqflow.hw.plan.timing import (
@@ -15,7 +16,6 @@ from iqflow.hw.plan.timing import (
     time_stage,
     transfers_per_frame,
 )
-from iqflow.hw.family import Family
 from iqflow.quant.ops import Source
 from iqflow.quant.program import Program
 

@@ -15,6 +15,12 @@ class Resources:
             self.lut + other.lut, self.ff + other.ff, self.dsp + other.dsp, self.bram + other.bram
         )
 
+    def __mul__(self, count: int) -> "Resources":
+        return Resources(*(amount * count for amount in astuple(self)))
+
+    def __str__(self) -> str:
+        return f"{self.lut:,} LUTs, {self.ff:,} FFs, {self.dsp:,} DSPs, {self.bram:,} block RAMs"
+
     def fits(self, limit: "Resources | None") -> bool:
         return limit is None or (
             self.lut <= limit.lut

@@ -49,7 +49,7 @@ class _Label:
 
 class Solver:
     def __init__(self, program: Program, family: Family, limit: Resources | None) -> None:
-        self._program, self._limit = program, limit
+        self.program, self.limit = program, limit
         self._device = limit or _TYPICAL_DEVICE
         self.options = [
             sorted(map(self._priced, stage_options(program, index, family)), key=lambda option: option.area)
@@ -59,12 +59,12 @@ class Solver:
     @property
     def intervals(self) -> list[int]:
         """Those at which the smallest design may change, ascending. The first is the least possible."""
-        least = max(len(self._program.classes), *(min(o.plan.cycles for o in each) for each in self.options))
+        least = max(len(self.program.classes), *(min(o.plan.cycles for o in each) for each in self.options))
         cycles = {option.plan.cycles for each in self.options for option in each}
         return sorted({least, *(count for count in cycles if count > least)})
 
     def fits(self, design: Design) -> bool:
-        return design_cost(design).fits(self._limit)
+        return design_cost(design).fits(self.limit)
 
     def smallest(self, interval: int) -> Design:
         """For rate alone the stages do not interact, so each takes its smallest option that keeps up."""
@@ -91,7 +91,7 @@ class Solver:
             if not faster:
                 break
             pace = min(max(faster), pace * 3 // 4)
-            if pace < max(self.intervals[0], least_interval(self._program, best.input_bytes)):
+            if pace < max(self.intervals[0], least_interval(self.program, best.input_bytes)):
                 break
         return best
 
@@ -101,7 +101,7 @@ class Solver:
         Each partial design carries the exact times of its streams, so what one stage's bursts cost the
         next is counted.
         """
-        program = self._program
+        program = self.program
         labels = [_Label((), Resources(), 0, {0: time_input(program.input, input_bytes, pace)})]
         for options in self.options:
             able = [option for option in options if option.plan.cycles <= pace]
@@ -116,10 +116,10 @@ class Solver:
     def _extend(self, labels: list[_Label], options: list[Option], pace: int) -> Iterator[_Label]:
         for option in options:
             plan = option.plan
-            live = {s.stream for stage in self._program.stages[plan.index + 1 :] for s in stage.sources}
+            live = {s.stream for stage in self.program.stages[plan.index + 1 :] for s in stage.sources}
             links = {}
             for label in labels:
-                if not (cost := label.cost + option.cost).fits(self._limit):
+                if not (cost := label.cost + option.cost).fits(self.limit):
                     continue
                 lanes = {source.stream: label.streams[source.stream].lanes for source in plan.stage.sources}
                 if (key := tuple(lanes.values())) not in links:
@@ -134,7 +134,7 @@ class Solver:
 
     def _input_bytes(self, interval: int) -> int:
         """One word, unless the rate asks for more."""
-        source = self._program.input
+        source = self.program.input
         words = ceil_div(source.channels * source.length, BYTES_PER_WORD * interval)
         return BYTES_PER_WORD << (words - 1).bit_length()
 

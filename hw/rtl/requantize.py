@@ -47,7 +47,7 @@ def _round(m: Module, scaling: Scaling, total: Value, low: Value, high: Value, s
     is_zero = isinstance(low, Const) and low.value == 0
     below = register(m, whole[-1] if is_zero else whole <= low, "below")
     is_all_ones = isinstance(high, Const) and high.value > 0 and not high.value & (high.value + 1)
-    above = register(m, ~whole[-1] & whole[len(high) : -1].any() if is_all_ones else whole > high, "above")
+    above = register(m, ~whole[-1] & whole[:-1][len(high) :].any() if is_all_ones else whole > high, "above")
     low, high = (end if isinstance(end, Const) else register(m, end, "end") for end in (low, high))
     return register(
         m, Mux(below, low, Mux(above, high, register(m, rounded, "rounded", shape))), "code", shape

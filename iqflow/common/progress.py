@@ -2,8 +2,10 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -26,3 +28,20 @@ def track(items: Sequence[Item], label: str) -> Iterator[Item]:
             log.info("%s: %d%%", label, 100 * done // len(items))
             shown = time.monotonic()
         yield item
+
+
+@contextmanager
+def waiting(label: str) -> Iterator[None]:
+    """For a step of unknown length: says that it has begun, and now and then that it is still going."""
+    log.info("%s", label)
+    started, done = time.monotonic(), threading.Event()
+
+    def remind() -> None:
+        while not done.wait(2 * _SECONDS_BETWEEN_LINES):
+            log.info("%s: %d s so far", label, time.monotonic() - started)
+
+    threading.Thread(target=remind, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -1,0 +1,5 @@
+import sys
+
+from iqflow.cli import main
+
+sys.exit(main())

@@ -1,0 +1,10 @@
+"""What the compiler makes of a model."""
+
+from iqflow.api.models import Model, load_model
+from iqflow.api.result import Result, printable
+
+
+def explain(model: Model, *, input_format: str | None = None) -> Result:
+    """The graph before and after the passes, each fused group, and the reason for each boundary."""
+    compiled = load_model(model, input_format=input_format)
+    return Result(compiled.explanation(), "\n".join(map(printable, compiled.explain().split("\n"))))

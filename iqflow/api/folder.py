@@ -1,0 +1,90 @@
+"""A build folder: the Verilog, the model that it came from, and the results measured on it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from iqflow.common.errors import InputError
+from iqflow.common.files import read_bytes, write_bytes, write_json
+from iqflow.hw.datasheet import Datasheet
+from iqflow.quant.program import Program
+from iqflow.quant.storage import load_program
+
+FORMAT = 1
+VERILOG = "iqflow_top.v"
+MODEL = "model.onnx"
+PROGRAM = "stages.bin"
+BUILD = "build.json"
+_MEASURED = ("sim.json", "synth.json", "nextpnr.json", "yosys.log", "nextpnr.log")
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def write_build(folder: Path, files: Mapping[str, bytes], summary: Mapping[str, Any]) -> dict[str, Any]:
+    """build.json comes last and names the other files' digests, so a build cut short is never taken for whole."""
+    stored = {
+        "format": FORMAT,
+        **summary,
+        "sha256": {name: digest(content) for name, content in files.items()},
+    }
+    for name, content in files.items():
+        if not (folder / name).is_file() or read_bytes(folder / name) != content:
+            write_bytes(folder / name, content)
+            if name == VERILOG:  # What was measured on another design would pass for this one's.
+                for stale in _MEASURED:
+                    (folder / stale).unlink(missing_ok=True)
+    write_json(folder / BUILD, stored)
+    return stored
+
+
+@dataclass(frozen=True, eq=False)
+class BuildFolder:
+    path: Path
+    board: str
+    clock_mhz: float
+    sheet: Datasheet
+    program: Program
+    verilog: str  # As it is now, edited or not.
+
+    @classmethod
+    def open(cls, path: Path) -> "BuildFolder":
+        again = f"run `iqflow build MODEL -o {path}`"
+        if not (path / BUILD).is_file():
+            raise InputError(f"{path} is not a build folder, as it has no {BUILD}; {again}")
+        try:
+            stored = json.loads(read_bytes(path / BUILD))
+            if stored["format"] != FORMAT:
+                raise InputError(
+                    f"{path / BUILD} has format {stored['format']!r}, but this iqflow reads {FORMAT}; "
+                    f"upgrade iqflow, or {again}"
+                )
+            for name in MODEL, PROGRAM:
+                if digest(read_bytes(path / name)) != stored["sha256"][name]:
+                    raise InputError(f"{path / name} has changed since the core was built; {again}")
+            program, verilog = load_program(read_bytes(path / PROGRAM)), read_bytes(path / VERILOG).decode()
+            sheet = Datasheet.from_json(stored)
+            return cls(
+                path, str(stored["board"]), float(stored["assumed_clock_mhz"]), sheet, program, verilog
+            )
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"the build in {path} is damaged ({error}); {again}") from error
+
+    def write_result(self, name: str, content: Mapping[str, Any]) -> dict[str, Any]:
+        stored = {"format": FORMAT, **content, "verilog_sha256": digest(self.verilog.encode())}
+        write_json(self.path / name, stored)
+        return stored
+
+    def clock(self) -> tuple[float, str]:
+        """The clock as routed, if this very Verilog has been, or else the assumed one."""
+        try:
+            synth = json.loads((self.path / "synth.json").read_bytes())
+            if synth["verilog_sha256"] == digest(self.verilog.encode()) and synth["fmax_mhz"]:
+                return float(synth["fmax_mhz"]), "routed"
+        except (OSError, ValueError, KeyError, TypeError):
+            pass
+        return self.clock_mhz, "assumed"

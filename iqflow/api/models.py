@@ -1,0 +1,52 @@
+"""Finds and compiles the model that a user names."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from iqflow.common.errors import InputError
+from iqflow.common.progress import log
+from iqflow.model.catalog import shipped_model, shipped_names
+from iqflow.quant.compiler import Compiled, compile_model
+
+if TYPE_CHECKING:
+    from torch import nn
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Model: TypeAlias = "PathLike | nn.Module"
+
+
+def find_model(name: PathLike) -> Path:
+    """A file of that name comes before a shipped model."""
+    path = Path(name)
+    if path.is_file():
+        return path
+    if shipped := shipped_model(str(name)):
+        return shipped
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the QONNX file, such as {path / 'model.onnx'}")
+    raise InputError(
+        f"there is no model {str(name)!r}; give a QONNX file or one of: {', '.join(shipped_names())}"
+    )
+
+
+def load_model(
+    model: Model,
+    *,
+    classes: Sequence[str] | None = None,
+    input_format: str | None = None,
+    input_shape: Sequence[int] = (1, 2, 1024),
+) -> Compiled:
+    source: Path | bytes
+    if isinstance(model, str | os.PathLike):
+        source = find_model(model)
+    else:
+        from iqflow.model.export import to_qonnx
+
+        source = to_qonnx(model, input_shape)
+    names = [name.strip() for name in classes.split(",")] if isinstance(classes, str) else classes
+    compiled = compile_model(source, classes=names, input_format=input_format)
+    for note in compiled.notes:
+        log.warning("%s", note)
+    return compiled

@@ -1,0 +1,68 @@
+"""The whole flow in one call."""
+
+from pathlib import Path
+
+import numpy as np
+
+from iqflow.api.build import build
+from iqflow.api.folder import MODEL, VERILOG, BuildFolder
+from iqflow.api.models import PathLike
+from iqflow.api.result import Result
+from iqflow.api.simulate import simulate
+from iqflow.api.stimulus import reference_codes
+from iqflow.api.synthesize import synthesize
+from iqflow.boards.catalog import DEFAULT_BOARD, find_board
+from iqflow.common.progress import log
+from iqflow.model.captures import open_capture
+from iqflow.quant.golden import run_logits
+
+_SCORED_FRAMES = 2_200
+
+
+def run(
+    out: PathLike = "out",
+    *,
+    config: PathLike | None = None,
+    data: PathLike | None = None,
+    input: PathLike | None = None,
+    board: str | None = None,
+) -> Result:
+    """Builds a model into `out`, scores it, and proves the Verilog bit-exact on `input` or on generated frames.
+
+    The model is the shipped `default`, unless `config` or `data` is given: then it is trained first.
+    Only with a `board` is it synthesized. The result has each step's own under "train", "build", "sim"
+    and "synth", and None for a step that did not run.
+    """
+    # A slip in these should not come to light only after the training.
+    folder, target = Path(out), find_board(board or DEFAULT_BOARD)
+    if input is not None:
+        open_capture(Path(input))
+
+    trained = None
+    if config is not None or data is not None:
+        from iqflow.api.train import train  # Brevitas takes seconds to import.
+
+        trained = train(folder, config=config, data=data)
+    built = build(folder / MODEL if trained else "default", folder, board=target.name)
+    if trained:
+        accuracy, scored = trained["accuracy"], f"{trained['test_frames']:,} unseen frames"
+    else:
+        accuracy, scored = _score(folder), f"{_SCORED_FRAMES:,} unseen frames at 10 to 30 dB"
+    synthesized = synthesize(folder) if board and target.limit else None
+    simulated = simulate(folder, input=input)
+
+    lines = [
+        str(simulated),
+        f"accuracy:   {accuracy:.1%} as integers, on {scored}",
+        *([f"resources:  {str(synthesized).splitlines()[0]}"] if synthesized else []),
+        f"Verilog:    {folder / VERILOG}",
+    ]
+    content = {"accuracy": accuracy, "train": trained, "build": built, "sim": simulated, "synth": synthesized}
+    return Result(content, "\n".join(lines))
+
+
+def _score(folder: Path) -> float:
+    log.info("scoring the golden model")
+    program = BuildFolder.open(folder).program
+    codes, names = reference_codes(program, _SCORED_FRAMES)
+    return float(np.mean(np.array(program.classes)[run_logits(program, codes).argmax(1)] == names))

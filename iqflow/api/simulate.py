@@ -1,0 +1,88 @@
+"""Proves a built core bit-exact, and measures it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from iqflow.api.folder import BuildFolder
+from iqflow.api.models import PathLike
+from iqflow.api.result import Result, printable, speed_lines, table
+from iqflow.api.stimulus import CaptureCodes, generated_codes
+from iqflow.common.errors import InputError
+from iqflow.sim.measure import Figures
+from iqflow.sim.verify import Verification, verify
+
+DEFAULT_FRAMES = 100
+
+
+def simulate(
+    folder: PathLike,
+    *,
+    input: PathLike | None = None,
+    frames: int | None = None,
+    format: str | None = None,
+    level: str = "auto",
+) -> Result:
+    """Runs the Verilog in `folder` beside the golden model. Writes sim.json there, and returns it.
+
+    It plays the first `frames` frames of the file `input`, by default all. Without a file it generates
+    them, by default 100, of which the last four are full-scale and all-zero. See `classify` for
+    `format` and `level`. A mismatch raises no error: look at the result's "mismatches".
+    """
+    if frames is not None and frames < 1:
+        raise InputError(f"cannot simulate {frames} frames; give 1 or more")
+    built = BuildFolder.open(Path(folder))
+    if input is None:
+        codes = generated_codes(built.program, frames or DEFAULT_FRAMES)
+    else:
+        capture = CaptureCodes.open(Path(input), built.program, format=format, level=level)
+        codes = np.concatenate([batch.astype(np.int16) for batch in capture.batches(limit=frames)])
+    found = verify(built.verilog, built.sheet, built.program, codes)
+    unmeasured: dict[str, Any] = dict.fromkeys(
+        ["interval_cycles", "latency_cycles", "mac_utilization", "stages"]
+    )
+    content = {
+        "input": None if input is None else Path(input).name,
+        "frames": found.frames,
+        "exact_frames": found.exact_frames,
+        "mismatches": found.mismatches,
+        "first_mismatch": found.first_mismatch and asdict(found.first_mismatch),
+        "faults": list(found.faults),
+        **(asdict(found.figures) if found.figures else unmeasured),
+    }
+    return Result(built.write_result("sim.json", content), _describe(found, built))
+
+
+def _describe(found: Verification, built: BuildFolder) -> str:
+    lines = [_timeline(found.figures), ""] if found.figures else []
+    lines.append(
+        f"{found.exact_frames:,} of {found.frames:,} frames bit-exact at every stage, also under stalls"
+    )
+    if found.mismatches:
+        lines[-1] = f"FAILED: {found.exact_frames:,} of {found.frames:,} frames bit-exact"
+        lines += [printable(f"first mismatch: {found.first_mismatch}")] * bool(found.first_mismatch)
+        lines += found.faults
+    if figures := found.figures:
+        samples = built.program.input.length
+        lines += speed_lines(samples, figures.interval_cycles, figures.latency_cycles, *built.clock())
+        lines.append(f"MACs:       {built.sheet.multipliers:,} per cycle, {figures.mac_utilization:.1%} used")
+    return "\n".join(lines)
+
+
+def _timeline(figures: Figures) -> str:
+    headers = ["stage", "multipliers", "busy cycles", "MACs used", "first word", "last word", "FIFO peak"]
+    rows = [
+        [
+            stage.name,
+            stage.multipliers,
+            stage.busy_cycles,
+            "" if stage.mac_utilization is None else f"{stage.mac_utilization:.0%}",
+            stage.first_word_cycle,
+            stage.last_word_cycle,
+            f"{stage.fifo_peak}/{stage.fifo_depth}",
+        ]
+        for stage in figures.stages
+    ]
+    return f"{table(headers, rows)}\n(words are timed in cycles from the frame's last input)"

@@ -1,0 +1,24 @@
+"""From signals to a QONNX model."""
+
+from pathlib import Path
+
+from iqflow.api.folder import MODEL
+from iqflow.api.models import PathLike
+from iqflow.api.result import Result
+from iqflow.model import training
+
+
+def train(out: PathLike, *, config: PathLike | None = None, data: PathLike | None = None) -> Result:
+    """Writes model.onnx and train.json into `out`, and returns the latter. The same call again resumes.
+
+    `config` is a TOML file with what differs from the default recipe. `data` is a file of labelled
+    frames; without it, the frames are generated.
+    """
+    report = training.train(
+        Path(out), config=None if config is None else Path(config), data=None if data is None else Path(data)
+    )
+    lines = [
+        f"accuracy:   {report['accuracy']:.2%} as integers, on {report['test_frames']:,} unseen frames",
+        f"model:      {Path(out) / MODEL}",
+    ]
+    return Result(report, "\n".join(lines))
