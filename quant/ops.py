@@ -44,6 +44,7 @@ class Conv:
     pad_code: int = 0
     # (output channels, taps). Branches merged into one window leave out the taps that are not theirs.
     used_taps: NDArray[np.bool_] | None = None
+    moves_only: bool = False  # One-hot weights that rearrange a frame, and are none of the model's MACs.
 
     @property
     def macs(self) -> int:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from iqflow.quant.codes import Codes, Ints
 from iqflow.quant.ops import Add, Conv, Op, Pool, Source
+from iqflow.quant.rounding import Rounding
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class InputFormat:
     low: int
     high: int
     bipolar: bool = False
+    rounding: Rounding = Rounding.HALF_EVEN
+    # Each channel's own (scale, zero point), where they differ. The fields above are then channel 0's.
+    per_channel: tuple[tuple[float, float], ...] = ()
 
     @property
     def codes(self) -> Codes:
@@ -34,7 +38,7 @@ class InputFormat:
     @property
     def silence(self) -> int:
         """The code nearest to zero."""
-        return int(self.quantize(np.zeros((1, 1, 1))).item())
+        return int(self.quantize(np.zeros((1, self.channels, 1)))[0, 0, 0])
 
     def saturate(self, codes: NDArray[np.generic]) -> Ints:
         whole = codes.astype(np.int64)
@@ -42,8 +46,10 @@ class InputFormat:
 
     def quantize(self, frames: NDArray[np.floating]) -> Ints:
         """Turns (frames, channels, length) in the model's units into codes, channels last."""
-        level = frames.astype(np.float64).transpose(0, 2, 1) / self.scale + self.zero_point
-        return self.saturate(np.sign(level) if self.bipolar else np.rint(level.clip(self.low, self.high)))
+        scale, zero_point = np.array(self.per_channel or [(self.scale, self.zero_point)]).T
+        level = frames.astype(np.float64).transpose(0, 2, 1) / scale + zero_point
+        rounding = Rounding.BIPOLAR if self.bipolar else self.rounding
+        return self.saturate(rounding.apply(level.clip(self.low, self.high)))
 
 
 @dataclass(frozen=True)
@@ -95,7 +101,8 @@ class Program:
 
     @property
     def macs_per_frame(self) -> int:
-        return sum(op.macs for stage in self.stages for op in stage.ops if isinstance(op, Conv))
+        convs = [op for stage in self.stages for op in stage.ops if isinstance(op, Conv)]
+        return sum(conv.macs for conv in convs if not conv.moves_only)
 
     def check(self) -> None:
         """Raises ValueError unless the rules above hold. A failure is a fault of the compiler."""
@@ -134,9 +141,7 @@ def _check_order(stage: Stage, trace: tuple[Codes, ...]) -> None:
     for index, (op, codes) in enumerate(zip(stage.ops, trace, strict=False)):
         if index == 0 and buffered:
             continue
-        if isinstance(op, Conv) and may_convolve_again and op.is_pointwise(codes.length):
-            may_convolve_again = False
-        elif isinstance(op, Pool) and op.is_running(codes.length):
+        if (isinstance(op, Conv) and may_convolve_again and op.is_pointwise(codes.length)) or (isinstance(op, Pool) and op.is_running(codes.length)):
             may_convolve_again = False
         elif isinstance(op, Conv | Pool):
             raise ValueError(f"operation {index} of stage {stage.name!r} needs a line buffer of its own")

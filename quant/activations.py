@@ -1,0 +1,42 @@
+"""The smooth, strictly rising activations, each with its inverse and its limits."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+from scipy import special
+
+from iqflow.quant.rounding import Floats
+
+
+@dataclass(frozen=True)
+class _Shape:
+    forward: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
+    low: float
+    high: float
+
+
+class Activation(Enum):
+    SIGMOID = _Shape(special.expit, special.logit, 0, 1)
+    TANH = _Shape(np.tanh, np.arctanh, -1, 1)
+    ERF = _Shape(special.erf, special.erfinv, -1, 1)
+    ATAN = _Shape(np.arctan, np.tan, -math.pi / 2, math.pi / 2)
+    EXP = _Shape(np.exp, np.log, 0, math.inf)
+    SOFTPLUS = _Shape(lambda x: np.logaddexp(x, 0), lambda y: y + np.log(-np.expm1(-y)), 0, math.inf)
+    SOFTSIGN = _Shape(lambda x: x / (1 + np.abs(x)), lambda y: y / (1 - np.abs(y)), -1, 1)
+    ELU = _Shape(
+        lambda x: np.where(x < 0, np.expm1(x), x), lambda y: np.where(y < 0, np.log1p(y), y), -1, math.inf
+    )
+
+    def forward(self, x: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(self.value.forward(x))
+
+    def inverse(self, y: Floats) -> Floats:
+        """Infinite where `y` is at or beyond a limit."""
+        shape = self.value
+        with np.errstate(all="ignore"):
+            return np.where(y <= shape.low, -np.inf, np.where(y >= shape.high, np.inf, shape.inverse(y)))

@@ -1,0 +1,40 @@
+"""Measures how far added quantizers have moved a model's answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from iqflow.quant.evaluate import evaluate
+from iqflow.quant.graph import Graph
+from iqflow.quant.program import InputFormat
+
+_FRAMES = 128
+_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Agreement:
+    frames: int
+    same_class: float  # The share of frames with the same winner.
+    logit_error: float  # The largest difference, over the original's largest logit.
+
+    def __str__(self) -> str:
+        return (
+            f"the model with added quantizers picks the original's class on {self.same_class:.1%} of "
+            f"{self.frames} seeded noise frames, and no logit moves by more than {self.logit_error:.2g} of the largest"
+        )
+
+
+def measure_agreement(original: Graph, amended: Graph, form: InputFormat) -> Agreement:
+    """Runs both in float64, on Gaussian noise from a twentieth of the input's range up to clipping."""
+    rng = np.random.default_rng(0)
+    spread = np.geomspace(0.05, 0.5, _FRAMES)[:, None, None] * (form.high - form.low)
+    noise = rng.normal((form.low + form.high) / 2, spread, (_FRAMES, form.length, form.channels))
+    scale, zero_point = np.array(form.per_channel or [(form.scale, form.zero_point)]).T
+    frames = (form.saturate(np.sign(noise) if form.bipolar else np.rint(noise)) - zero_point) * scale
+    before, after = (
+        np.concatenate([evaluate(graph, batch)[:, 0] for batch in np.split(frames, _FRAMES // _BATCH)])
+        for graph in (original, amended)
+    )
+    same = float((before.argmax(axis=1) == after.argmax(axis=1)).mean())
+    return Agreement(_FRAMES, same, float(np.abs(after - before).max() / (np.abs(before).max() or 1)))

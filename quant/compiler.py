@@ -1,0 +1,151 @@
+"""From a QONNX file to fused integer stages."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from iqflow.common.errors import InputError
+from iqflow.quant.agreement import Agreement, measure_agreement
+from iqflow.quant.explain import describe_graph, describe_stages, render
+from iqflow.quant.fusion.groups import Group, fuse
+from iqflow.quant.fusion.siblings import merge_siblings
+from iqflow.quant.graph import Graph
+from iqflow.quant.importer.amend import ADDED_BITS, with_quantizer
+from iqflow.quant.importer.files import load_model
+from iqflow.quant.importer.reader import Imported, import_model, refusal
+from iqflow.quant.lowering.entry import find_entry
+from iqflow.quant.lowering.lower import Memo, lower
+from iqflow.quant.lowering.missing import MissingQuantizerError
+from iqflow.quant.passes import simplify
+from iqflow.quant.program import Program
+
+MAX_CLASSES = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    program: Program
+    onnx: bytes  # The model that `program` equals exactly.
+    notes: tuple[str, ...]
+    agreement: Agreement | None  # With the user's model, if quantizers had to be added to it.
+    imported: Graph
+    simplified: Graph
+    unfused: Program  # The same function, with one operation to a stage.
+    groups: tuple[Group, ...]
+
+    def explanation(self) -> dict[str, Any]:
+        """What `explain` says, ready for JSON."""
+        return {
+            "before": describe_graph(self.imported),
+            "after": describe_graph(self.simplified),
+            "stages": describe_stages(self.program, self.groups),
+            "notes": list(self.notes),
+            "agreement": None if self.agreement is None else asdict(self.agreement),
+        }
+
+    def explain(self) -> str:
+        return render(self.explanation())
+
+
+def compile_model(
+    model: Path | bytes, *, classes: Sequence[str] | None = None, input_format: str | None = None
+) -> Compiled:
+    """Raises InputError for any model that cannot be compiled.
+
+    `input_format` says what the input bytes are, for a model with no input quantizer.
+    """
+    file = load_model(model)
+    original = import_model(file.proto)
+    metadata = {entry.key: entry.value for entry in file.proto.metadata_props}
+    names = _class_names(classes, metadata.get("classes"), original.graph.output.channels)
+    proto, added = _with_weight_quantizers(file.proto, original)
+    memo: Memo = {}
+    needs: list[str] = []
+    while True:
+        imported = import_model(proto) if added else original
+        graph = simplify(imported.graph)
+        entry = find_entry(graph, input_format, imported.declared_input)
+        try:
+            lowered = lower(graph, entry, memo).program
+            break
+        except MissingQuantizerError as missing:
+            needs.append(missing.reader.label)
+            proto = _with_missing(proto, missing, needs)
+            place = (
+                repr(missing.tensor)
+                if missing.slot is None
+                else f"input {missing.slot} of {missing.tensor!r}"
+            )
+            added.append(f"added a {ADDED_BITS}-bit quantizer on {place}, for {missing.reader.label}")
+
+    unfused = replace(lowered, classes=names, metadata=metadata)
+    program, groups = fuse(merge_siblings(unfused))
+    program.check()
+    agreement = measure_agreement(original.graph, graph, entry.format) if added else None
+    inlined = ["the external data is now inside the model"] * file.inlined
+    return Compiled(
+        program,
+        proto.SerializeToString() if added else file.content,
+        (*original.notes, *entry.notes, *inlined, *added, *([str(agreement)] if added else [])),
+        agreement,
+        original.graph,
+        graph,
+        unfused,
+        groups,
+    )
+
+
+def _with_weight_quantizers(proto: onnx.ModelProto, imported: Imported) -> tuple[onnx.ModelProto, list[str]]:
+    advice = "its weights are floats; train it with Brevitas, or convert the model with `iqflow quantize`"
+    if floats := [f"{each.label}: {advice}" for each in imported.loose_weights if each.steps is None]:
+        raise refusal(floats)
+    notes = []
+    for each in imported.loose_weights:
+        if each.steps is not None:
+            proto = with_quantizer(proto, each.steps, signed=True, tensor=each.layer, slot=1)
+            notes.append(f"added a {ADDED_BITS}-bit quantizer on the already rounded weights of {each.label}")
+    return proto, notes
+
+
+def _with_missing(
+    proto: onnx.ModelProto, missing: MissingQuantizerError, needs: list[str]
+) -> onnx.ModelProto:
+    # A node may ask once for each operand and each branch behind them, but not for ever.
+    writers = [node for node in proto.graph.node if missing.tensor in node.output]
+    is_again = missing.slot is None and any(node.name.startswith("iqflow_quant") for node in writers)
+    if not writers or is_again or needs.count(needs[-1]) > 16:
+        raise InputError(
+            f"{missing.reader.label} has no exact integer form, even with a {ADDED_BITS}-bit quantizer "
+            "ahead of it; quantize its inputs and weights to fewer bits"
+        )
+    return with_quantizer(
+        proto, missing.scale, signed=missing.signed, tensor=missing.tensor, slot=missing.slot
+    )
+
+
+def _class_names(given: Sequence[str] | None, stored: str | None, count: int) -> tuple[str, ...]:
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"the model has {count:,} outputs, but at most {MAX_CLASSES:,} are supported; pool them"
+        )
+    if given is None and stored is None:
+        return tuple(str(index) for index in range(count))
+    names = _parse_names(stored or "") if given is None else tuple(given)
+    if len(names) != count:
+        where = "the model's metadata names" if given is None else "--classes names"
+        raise InputError(
+            f"{where} {len(names)} classes, but the model has {count} outputs; give {count} with --classes"
+        )
+    return names
+
+
+def _parse_names(text: str) -> tuple[str, ...]:
+    try:
+        listed = json.loads(text)
+    except (ValueError, RecursionError):
+        listed = None
+    return tuple(str(name).strip() for name in (listed if isinstance(listed, list) else text.split(",")))

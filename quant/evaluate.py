@@ -1,0 +1,77 @@
+"""Runs a graph in float64, to compare one version of a network with another."""
+
+import numpy as np
+
+from iqflow.quant import graph as g
+from iqflow.quant.exact import floats
+from iqflow.quant.ops import Window
+from iqflow.quant.rounding import Floats
+
+
+def evaluate(graph: g.Graph, frames: Floats) -> Floats:
+    """The output for `frames`. Both are (frames, length, channels)."""
+    values = {graph.nodes[0]: frames}
+    for node in graph.nodes[1:]:
+        values[node] = apply(node.op, *(values[source] for source in node.inputs))
+        for source in node.inputs:
+            if graph.readers[source][-1] is node:
+                values.pop(source, None)
+    return values[graph.output]
+
+
+def apply(op: g.Operator, x: Floats, *others: Floats) -> Floats:
+    match op:
+        case g.Input():
+            return x
+        case g.Affine():
+            return x * floats(op.gain) + floats(op.offset)
+        case g.Clip():
+            low = [-np.inf if end is None else float(end) for end in op.low]
+            high = [np.inf if end is None else float(end) for end in op.high]
+            return np.clip(x, low, high)
+        case g.Leaky():
+            return np.where(x < 0, x * floats(op.slope), x)
+        case g.Smooth():
+            return op.activation.forward(x)
+        case g.Round():
+            return op.rounding.apply(x)
+        case g.Stairs():
+            steps = [np.searchsorted(floats(row), x[..., c], "right") for c, row in enumerate(op.thresholds)]
+            return np.stack(steps, axis=-1).astype(np.float64)
+        case g.Quantize():
+            scale, zero = floats(op.scale), floats(op.zero_point)
+            early = 0 if op.rounds_first else zero
+            codes = op.rounding.apply(x / scale + early) + (zero - early)
+            return (np.clip(codes, op.low, op.high) - zero) * scale
+        case g.Conv():
+            return _convolve(op, x) * floats(op.gain) + floats(op.bias)
+        case g.MaxPool():
+            return np.asarray(_windows(x, op.window, -np.inf).max(axis=3))
+        case g.AveragePool():
+            return np.asarray(_windows(x, op.window, 0).sum(axis=3) / np.array(op.divisors)[:, None])
+        case g.Pad():
+            return np.pad(x, ((0, 0), (op.left, op.right), (0, 0)))
+        case g.Gather():
+            return _windows(x, op.window, 0)[:, :, op.channels, op.taps]
+        case g.Slice():
+            return x[:, :, op.start : op.stop]
+        case g.Concat():
+            return np.concatenate([x, *others], axis=2)
+        case g.Add():
+            return x - others[0] if op.subtracts else x + others[0]
+
+
+def _windows(x: Floats, window: Window, fill: float) -> Floats:
+    """(frames, windows, channels, taps)."""
+    edges = window.pad_left, max(window.pad_right(x.shape[1]), 0)
+    padded = np.pad(x, ((0, 0), edges, (0, 0)), constant_values=fill)
+    every = np.lib.stride_tricks.sliding_window_view(padded, window.span, axis=1)
+    return every[:, :: window.stride, :, :: window.dilation][:, : window.count]
+
+
+def _convolve(conv: g.Conv, x: Floats) -> Floats:
+    frames, count, taps = len(x), conv.window.count, conv.window.kernel
+    windows = _windows(x, conv.window, 0).reshape(frames, count, conv.groups, -1, taps)
+    weights = conv.weights.reshape(conv.groups, -1, *conv.weights.shape[1:])
+    sums: Floats = np.einsum("fpgik,goki->fpgo", windows, weights, optimize=True)
+    return sums.reshape(frames, count, -1)

@@ -1,0 +1,1 @@
+"""Merges stages of one operation into the modules that the hardware builds."""

@@ -1,0 +1,113 @@
+"""Vertical fusion: each operation joins the stage of its post-dominator, if the kinds allow.
+
+A stage is a chain with one output, so only an operation that every use of a stream goes through,
+its post-dominator, can take that stream inside. Where paths fork and meet again, the longer path
+takes the meeting point and the shorter waits in a FIFO.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from iqflow.quant.fusion.kinds import Kind, kind_of, obstacle
+from iqflow.quant.fusion.wiring import merged_nodes, readers_of, rebuilt
+from iqflow.quant.ops import Add, Conv, Op, Pool, Requantize, Source
+from iqflow.quant.program import Program, Stage
+
+
+@dataclass(frozen=True)
+class Group:
+    """How one stage came about."""
+
+    name: str
+    kinds: tuple[Kind, ...]
+    boundary: str  # Why it ends where it does.
+
+
+def post_dominators(readers: list[list[int]]) -> list[int]:
+    """For each stream, the first later one that all its paths to the last stream go through."""
+    after = list(range(len(readers)))
+    for stream in reversed(range(len(readers) - 1)):
+        meeting, *others = readers[stream]
+        for other in others:
+            while meeting != other:
+                meeting, other = (after[meeting], other) if meeting < other else (meeting, after[other])
+        after[stream] = meeting
+    return after
+
+
+def fuse(program: Program) -> tuple[Program, tuple[Group, ...]]:
+    """Takes stages of one operation, and gives fused, named ones."""
+    readers, streams = readers_of(program), program.streams
+    after, stages = post_dominators(readers), dict(enumerate(program.stages, 1))
+    sets = DisjointSet(stages)
+
+    def ops_of(stream: int) -> tuple[Op, ...]:
+        return tuple(op for member in sorted(sets.subset(stream)) for op in stages[member].ops)
+
+    def boundary(stream: int) -> str | None:
+        """Why `stream` must leave its stage, with {} for the stage of its post-dominator."""
+        reader = stages[after[stream]]
+        if after[stream] == stream:
+            return "it gives the logits"
+        if len(readers[stream]) > 1:
+            return f"it is read {len(readers[stream])} times, by paths that meet in {{}}"
+        if all(source.stream != stream for source in reader.inputs):
+            return "it is the skip that {} adds"
+        if reader.inputs != (Source(stream, 0, streams[stream].channels),):
+            return (
+                "{} concatenates it with other streams"
+                if len(reader.inputs) > 1
+                else "{} reads a slice of it"
+            )
+        reason = obstacle(ops_of(stream), next(iter(reader.ops), None), streams[stream].length)
+        return reason and f"{{}} comes next, and {reason}"
+
+    ends = {}
+    for stream in stages:
+        if (reason := boundary(stream)) is None:
+            sets.merge(stream, after[stream])
+        else:
+            ends[stream] = reason
+
+    fused, counts = {}, Counter[str]()
+    for end in ends:
+        members = [stages[member] for member in sorted(sets.subset(end))]
+        stage = Stage("", members[0].inputs, ops_of(end), merged_nodes(members))
+        role = _role(stage)
+        counts[role] += 1
+        fused[end] = replace(stage, name=f"{role}{counts[role]}")
+    names = {sets[end]: stage.name for end, stage in fused.items()}
+    result = rebuilt(program, fused, {})
+    groups = tuple(
+        Group(
+            stage.name,
+            _kinds(stage, [codes.length for codes in trace]),
+            reason.format(names[sets[after[end]]]),
+        )
+        for (end, reason), stage, trace in zip(ends.items(), result.stages, result.traces, strict=True)
+    )
+    return result, groups
+
+
+def _kinds(stage: Stage, lengths: list[int]) -> tuple[Kind, ...]:
+    moves = (Kind.INJECTIVE,) if len(stage.inputs) > 1 or not stage.ops else ()
+    return moves + tuple(map(kind_of, stage.ops, lengths))
+
+
+def _role(stage: Stage) -> str:
+    match next(iter(stage.ops), None):
+        case Conv(moves_only=True):
+            return "reorder"
+        case Conv() as conv:
+            return "dense" if conv.window.count == conv.groups == 1 else "conv"
+        case Pool():
+            return "pool"
+        case Add():
+            return "add"
+        case _ if len(stage.inputs) > 1:
+            return "concat"
+        case Requantize():
+            return "quant"
+    return "scale" if stage.ops else "copy"

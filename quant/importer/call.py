@@ -1,0 +1,121 @@
+"""One ONNX node with its operands, as the importer's handlers see it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from iqflow.quant.codes import Ints
+from iqflow.quant.graph import Node, Operator
+from iqflow.quant.importer.files import MAX_ELEMENTS
+from iqflow.quant.rounding import Floats
+
+Array = NDArray[Any]
+
+
+class UnsupportedError(Exception):
+    """Why one node cannot be compiled, and what to do about it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    values: Array  # float64, int64 or bool
+    steps: Floats | None = None  # Once quantized: each value is a whole multiple of its step.
+    annotated: bool = False  # A FINN annotation calls it integer.
+    element_type: int = onnx.TensorProto.FLOAT
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @classmethod
+    def read(cls, tensor: onnx.TensorProto, annotated: bool = False) -> "Constant":
+        values = onnx.numpy_helper.to_array(tensor)
+        is_integer = "INT" in onnx.TensorProto.DataType.Name(tensor.data_type)
+        if values.dtype != np.bool_:
+            with np.errstate(invalid="ignore"):
+                values = values.astype(np.int64 if is_integer else np.float64)
+        return cls(values, None, annotated, tensor.data_type)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An ONNX tensor as a rearrangement of a node's frames, so that reshaping costs no hardware.
+
+    Each element of `index` is (frame × length + position) × channels + channel.
+    """
+
+    node: Node
+    index: Ints
+    batch: int
+    is_code: bool = False  # The integers that QuantizeLinear gives.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.index.shape
+
+
+Tensor = Constant | View
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    op_type: str
+    operands: tuple[Tensor | None, ...]
+    attributes: dict[str, Any]
+    outputs: tuple[str, ...]
+
+    def get(self, attribute: str, default: Any = None) -> Any:
+        return self.attributes.get(attribute, default)
+
+    def has(self, slot: int) -> bool:
+        return slot < len(self.operands) and self.operands[slot] is not None
+
+    def tensor(self, slot: int) -> Tensor:
+        if not self.has(slot) or (operand := self.operands[slot]) is None:
+            raise UnsupportedError(f"its input {slot} is missing; export the model again")
+        return operand
+
+    def view(self, slot: int = 0) -> View:
+        if not isinstance(operand := self.tensor(slot), View):
+            raise UnsupportedError(f"its input {slot} is a constant; the signal must come in there")
+        return operand
+
+    def constant(self, slot: int) -> Constant:
+        if not isinstance(operand := self.tensor(slot), Constant):
+            raise UnsupportedError(
+                f"its input {slot} depends on the signal, but must be a constant; "
+                "use fixed weights, scales and shapes, and export in eval mode"
+            )
+        return operand
+
+    def array(self, slot: int, default: Any = None) -> Array:
+        return self.constant(slot).values if self.has(slot) or default is None else np.asarray(default)
+
+    def ints(self, slot: int, attribute: str) -> list[int] | None:
+        """A list that older opsets give as an attribute and newer ones as an input."""
+        values = self.array(slot) if self.has(slot) else self.get(attribute)
+        return None if values is None else [int(value) for value in np.ravel(values)]
+
+    def node(
+        self, op: Operator, *inputs: Node, length: int | None = None, channels: int | None = None
+    ) -> Node:
+        length = inputs[0].length if length is None else length
+        channels = inputs[0].channels if channels is None else channels
+        if min(length, channels) < 1:
+            raise UnsupportedError("its output is empty; use a longer frame or a smaller window")
+        check_size((length, channels))
+        return Node(op, inputs, length, channels, (self.name,))
+
+
+def check_size(shape: Sequence[int]) -> None:
+    if math.prod(int(size) for size in shape) > MAX_ELEMENTS:
+        raise UnsupportedError(
+            f"it makes a tensor of shape {[int(size) for size in shape]}, but at most {MAX_ELEMENTS:,} "
+            "values are supported; use a smaller layer, frame or batch"
+        )

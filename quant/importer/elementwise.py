@@ -1,0 +1,177 @@
+"""Arithmetic with constants, activations, and the sum of two branches."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from iqflow.quant import graph as g
+from iqflow.quant.activations import Activation
+from iqflow.quant.exact import ONE, ZERO, inverse_root, rationals
+from iqflow.quant.importer import layout
+from iqflow.quant.importer.call import Array, Call, Constant, Tensor, UnsupportedError, View
+from iqflow.quant.rounding import Rounding
+
+SMOOTH = {
+    "Atan": Activation.ATAN,
+    "Erf": Activation.ERF,
+    "Exp": Activation.EXP,
+    "Sigmoid": Activation.SIGMOID,
+    "Softplus": Activation.SOFTPLUS,
+    "Softsign": Activation.SOFTSIGN,
+    "Tanh": Activation.TANH,
+}
+ROUNDINGS = {"Ceil": Rounding.CEIL, "Floor": Rounding.FLOOR, "Round": Rounding.HALF_EVEN}
+
+
+def then(call: Call, view: View, *ops: g.Elementwise) -> View:
+    """Applies `ops` in turn to a compact view."""
+    node = view.node
+    for op in ops:
+        node = call.node(op, node)
+    return View(node, view.index, view.batch)
+
+
+def uniform(view: View, gain: Fraction = ONE, offset: Fraction = ZERO) -> g.Affine:
+    return g.Affine((gain,) * view.node.channels, (offset,) * view.node.channels)
+
+
+def _signal(call: Call) -> View:
+    return layout.compact(call, call.view())
+
+
+def _with_constant(call: Call) -> tuple[View, Array, bool]:
+    """The signal, the other operand's value for each channel, and whether the signal comes first."""
+    if len(call.operands) != 2 or all(isinstance(operand, View) for operand in call.operands):
+        raise UnsupportedError(
+            "it needs one signal and one constant; two branches can only be added, subtracted or "
+            "concatenated, so remove gates, attention and non-monotone activations such as SiLU"
+        )
+    first = isinstance(call.operands[0], View)
+    view, (values,) = layout.per_channel(call, call.view(0 if first else 1), call.array(1 if first else 0))
+    return view, values, first
+
+
+def add(call: Call) -> View:
+    subtracts = call.op_type == "Sub"
+    if len(call.operands) == 2 and all(isinstance(operand, View) for operand in call.operands):
+        return _add_branches(call, subtracts)
+    view, values, first = _with_constant(call)
+    gain = -ONE if subtracts and not first else ONE
+    offsets = rationals(-values if subtracts and first else values)
+    return then(call, view, g.Affine((gain,) * len(offsets), offsets))
+
+
+def _add_branches(call: Call, subtracts: bool) -> View:
+    a, b = (layout.compact(call, call.view(slot)) for slot in range(2))
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    if not a.index.size == b.index.size == np.prod(shape):
+        raise UnsupportedError(f"it broadcasts between shapes {a.shape} and {b.shape}; make them equal")
+    lead = a if a.node.length <= b.node.length else b
+    nodes = []
+    for view in a, b:
+        wanted = np.empty(lead.node.length * lead.node.channels, np.int64)
+        wanted[layout.frame_of(lead).ravel()] = layout.frame_of(view).ravel()
+        nodes.append(layout.arrange(call, view.node, wanted.reshape(lead.node.length, -1)))
+    return View(call.node(g.Add(subtracts), *nodes), lead.index.reshape(shape), lead.batch)
+
+
+def multiply(call: Call) -> View:
+    view, values, first = _with_constant(call)
+    gains = rationals(values)
+    if call.op_type == "Div":
+        if not first or not all(gains):
+            raise UnsupportedError("it divides by the signal or by zero; normalize frames before the model")
+        gains = tuple(1 / gain for gain in gains)
+    return then(call, view, g.Affine(gains, (ZERO,) * len(gains)))
+
+
+def negate(call: Call) -> View:
+    view = _signal(call)
+    return then(call, view, uniform(view, -ONE))
+
+
+def batch_norm(call: Call) -> View:
+    trailing = [1] * (len(call.view().shape) - 2)
+    parameters = (call.array(slot).reshape(-1, *trailing) for slot in range(1, 5))
+    view, columns = layout.per_channel(call, call.view(), *parameters)
+    epsilon = Fraction(call.get("epsilon", float(np.float32(1e-5))))
+    gains, offsets = [], []
+    for gamma, beta, mean, variance in zip(*map(rationals, columns), strict=True):
+        if variance + epsilon <= 0:
+            raise UnsupportedError("a channel's variance is not positive; check the training")
+        gains.append(gamma * inverse_root(variance + epsilon))
+        offsets.append(beta - mean * gains[-1])
+    return then(call, view, g.Affine(tuple(gains), tuple(offsets)))
+
+
+def _clip(low: Array, high: Array) -> g.Clip:
+    """Where the ends cross, ONNX lets the upper one win."""
+    low_ends = tuple(None if end == -np.inf else Fraction(end) for end in np.minimum(low, high).tolist())
+    return g.Clip(low_ends, tuple(None if end == np.inf else Fraction(end) for end in high.tolist()))
+
+
+def _between(view: View, low: float, high: float) -> g.Clip:
+    return _clip(np.full(view.node.channels, low), np.full(view.node.channels, high))
+
+
+def relu(call: Call) -> View:
+    view = _signal(call)
+    return then(call, view, _between(view, 0, np.inf))
+
+
+def clip(call: Call) -> Tensor:
+    low, high = call.array(1, call.get("min", -np.inf)), call.array(2, call.get("max", np.inf))
+    signal = call.tensor(0)
+    if isinstance(signal, Constant):
+        return Constant(np.asarray(signal.values.clip(low.item(), high.item())))
+    if signal.is_code and isinstance(op := signal.node.source.op, g.Quantize):
+        # This is how QCDQ spells a quantizer of fewer than eight bits.
+        ends = (int(np.clip(end, low.item(), high.item())) for end in (op.low, op.high))
+        narrowed = replace(signal.node.source, op=replace(op, low=next(ends), high=next(ends)))
+        codes = replace(signal.node, inputs=(narrowed,), origins=(call.name,), tensor="")
+        return replace(signal, node=codes)
+    view, ends_by_channel = layout.per_channel(call, signal, low, high)
+    return then(call, view, _clip(*ends_by_channel))
+
+
+def extremum(call: Call) -> View:
+    view, values, _ = _with_constant(call)
+    far = np.full_like(values, np.inf)
+    return then(call, view, _clip(values, far) if call.op_type == "Max" else _clip(-far, values))
+
+
+def hard_sigmoid(call: Call) -> View:
+    view = _signal(call)
+    alpha, beta = Fraction(call.get("alpha", float(np.float32(0.2)))), Fraction(call.get("beta", 0.5))
+    return then(call, view, uniform(view, alpha, beta), _between(view, 0, 1))
+
+
+def _leaky(slopes: Array) -> g.Leaky:
+    if slopes.min() < 0:
+        raise UnsupportedError("a negative slope makes it non-monotone; keep the slopes at zero or above")
+    return g.Leaky(rationals(slopes))
+
+
+def leaky(call: Call) -> View:
+    slopes = call.array(1, call.get("alpha", float(np.float32(0.01))))
+    view, (values,) = layout.per_channel(call, call.view(), slopes)
+    return then(call, view, _leaky(values))
+
+
+def elu(call: Call) -> View:
+    view, curve = _signal(call), g.Smooth(Activation.ELU)
+    is_selu = call.op_type == "Selu"
+    alpha = call.get("alpha", 1.67326319217681884765625 if is_selu else 1.0)
+    if call.op_type == "Celu":
+        return then(call, view, uniform(view, 1 / Fraction(alpha)), curve, uniform(view, Fraction(alpha)))
+    gamma = Fraction(call.get("gamma", 1.05070102214813232421875 if is_selu else 1.0))
+    return then(call, view, curve, _leaky(np.full(view.node.channels, alpha)), uniform(view, gamma))
+
+
+def smooth(call: Call) -> View:
+    return then(call, _signal(call), g.Smooth(SMOOTH[call.op_type]))
+
+
+def round_(call: Call) -> View:
+    return then(call, _signal(call), g.Round(ROUNDINGS[call.op_type]))

@@ -1,0 +1,166 @@
+"""Loads an ONNX file that nobody has vouched for, and checks that its graph is well formed."""
+
+import graphlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from iqflow.common.errors import InputError
+from iqflow.common.files import read_bytes
+
+MAX_FILE_BYTES = 256 << 20
+MAX_NODES = 20_000
+MAX_ELEMENTS = 1 << 24
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    proto: onnx.ModelProto
+    content: bytes  # Self-contained: the user's own bytes, unless external data had to be inlined.
+    inlined: bool
+
+
+def load_model(model: Path | bytes) -> ModelFile:
+    content = model if isinstance(model, bytes) else _read(model)
+    _check_size(len(content))
+    proto = onnx.ModelProto()
+    try:
+        proto.ParseFromString(content)
+    except (DecodeError, RecursionError, UnicodeError) as error:
+        raise _broken("it is truncated, or not an ONNX file") from error
+    graph = proto.graph
+    if not graph.node or not graph.output:
+        raise _broken("it holds no graph")
+    if len(graph.node) > MAX_NODES:
+        raise InputError(f"the model has {len(graph.node):,} nodes, but at most {MAX_NODES:,} are supported")
+    if not all(isinstance(text, str) for text in _texts(proto)):
+        raise _broken("a name in it is not UTF-8")
+    tensors = list(_tensors(graph))
+    for tensor in tensors:
+        if min(tensor.dims, default=0) < 0 or math.prod(tensor.dims) > MAX_ELEMENTS:
+            raise InputError(
+                f"tensor {tensor.name!r} has shape {list(tensor.dims)}, but at most {MAX_ELEMENTS:,} values "
+                "are supported, as all weights stay on the chip; use a smaller layer"
+            )
+    external = [tensor for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL]
+    total = len(content)
+    for tensor in external:
+        total += _inline(tensor, None if isinstance(model, bytes) else model.parent)
+        _check_size(total)
+    return ModelFile(proto, proto.SerializeToString() if external else content, bool(external))
+
+
+def node_name(graph: onnx.GraphProto, index: int) -> str:
+    node = graph.node[index]
+    return str(node.name or f"{node.op_type}:{node.output[0] if node.output else index}")
+
+
+def producers_of(graph: onnx.GraphProto) -> dict[str, int]:
+    """Which node writes each tensor. Refuses tensors written twice or never, and cycles."""
+    given = {each.name for each in graph.input} | {each.name for each in graph.initializer} | {""}
+    producers: dict[str, int] = {}
+    for index, node in enumerate(graph.node):
+        for name in filter(None, node.output):
+            if name in producers or name in given:
+                raise _broken(f"tensor {name!r} is written twice")
+            producers[name] = index
+    for name in [*(name for node in graph.node for name in node.input), *(out.name for out in graph.output)]:
+        if name not in producers and name not in given:
+            raise _broken(f"tensor {name!r} is read but never written")
+    try:
+        graphlib.TopologicalSorter(_dependencies(graph, producers)).prepare()
+    except graphlib.CycleError as error:
+        names = ", ".join(repr(node_name(graph, index)) for index in error.args[1][:-1][:8])
+        raise _broken(f"its graph has a cycle through {names}") from error
+    return producers
+
+
+def live_nodes(graph: onnx.GraphProto, producers: dict[str, int], output: str) -> list[int]:
+    """The nodes that `output` depends on, each after its inputs. The rest is dead code."""
+    dependencies = _dependencies(graph, producers)
+    live: dict[int, list[int]] = {}
+    stack = [producers[output]] if output in producers else []
+    while stack:
+        if (index := stack.pop()) not in live:
+            live[index] = dependencies[index]
+            stack += live[index]
+    if all(before < index for index, needs in live.items() for before in needs):
+        return sorted(live)
+    return list(graphlib.TopologicalSorter(live).static_order())
+
+
+def _dependencies(graph: onnx.GraphProto, producers: dict[str, int]) -> dict[int, list[int]]:
+    return {i: [producers[x] for x in node.input if x in producers] for i, node in enumerate(graph.node)}
+
+
+def _broken(reason: str) -> InputError:
+    return InputError(f"the model cannot be read: {reason}; export it again as QONNX")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"the model takes {size >> 20:,} MiB, but at most {MAX_FILE_BYTES >> 20} MiB are supported, "
+            "as all weights stay on the chip; use a smaller network"
+        )
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.is_file():
+            _check_size(path.stat().st_size)
+        elif path.exists():
+            raise InputError(f"{path} is not a file; give the path of a QONNX file")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
+    return read_bytes(path)
+
+
+def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+
+
+def _texts(proto: onnx.ModelProto) -> Iterator[object]:
+    """Protobuf hands out bytes for a string that does not decode."""
+    graph = proto.graph
+    entries = [*proto.metadata_props, *(entry for each in _tensors(graph) for entry in each.external_data)]
+    for annotation in graph.quantization_annotation:
+        entries += annotation.quant_parameter_tensor_names
+    yield from (text for entry in entries for text in (entry.key, entry.value))
+    yield from (each.name for each in (*graph.input, *graph.output))
+    for node in graph.node:
+        yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
+        yield from (attribute.name for attribute in node.attribute)
+
+
+def _inline(tensor: onnx.TensorProto, folder: Path | None) -> int:
+    """Moves a tensor's external data into it, and returns the number of bytes."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    where = f"tensor {tensor.name!r} keeps its data in {entries.get('location', '')!r}"
+    if folder is None:
+        raise InputError(f"{where}, which needs the model's folder; pass the model as a path")
+    try:
+        path = (folder / entries.get("location", "")).resolve()
+        if not path.is_relative_to(folder.resolve()):
+            raise InputError(f"{where}, outside the model's folder; put the data beside the model")
+        if not path.is_file():
+            raise InputError(f"{where}, which is missing; copy it beside the model")
+        offset, size = int(entries.get("offset", 0)), path.stat().st_size
+        length = int(entries.get("length", size - offset))
+        if min(offset, length) < 0 or offset + length > size:
+            raise InputError(f"{where}, which is too short; export the model again")
+        _check_size(length)
+        with path.open("rb") as file:
+            file.seek(offset)
+            tensor.raw_data = file.read(length)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"{where}, which cannot be read ({error}); export the model again") from error
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")
+    return length

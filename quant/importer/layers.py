@@ -1,0 +1,228 @@
+"""Convolutions, dense layers and pools. A second spatial axis, as I and Q are, joins the channels."""
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from iqflow.quant import graph as g
+from iqflow.quant.codes import Ints
+from iqflow.quant.exact import ONE, ZERO, rationals
+from iqflow.quant.graph import Node
+from iqflow.quant.importer import layout
+from iqflow.quant.importer.call import Array, Call, Constant, UnsupportedError, View, check_size
+from iqflow.quant.importer.elementwise import then, uniform
+from iqflow.quant.importer.files import MAX_ELEMENTS
+from iqflow.quant.ops import Window
+
+_TWO_DIMENSIONAL = "it slides along two axes; use a window of 1×k, or one that spans the short axis"
+
+
+def _windows(call: Call, kernel: list[int]) -> list[tuple[Window, int]]:
+    """For each spatial axis, its window and the padding that was asked for on the right."""
+    sizes = call.view().shape[2:]
+    rank = len(sizes)
+    if rank not in (1, 2):
+        raise UnsupportedError(f"it has {rank} spatial axes; use a 1-D layer")
+    strides, dilations = call.get("strides", [1] * rank), call.get("dilations", [1] * rank)
+    pads, auto = call.get("pads", [0] * 2 * rank), call.get("auto_pad", "NOTSET")
+    if min(*kernel, *strides, *dilations) < 1 or min(pads) < 0 or max(*strides, *dilations) > MAX_ELEMENTS:
+        raise UnsupportedError("its kernel, stride, dilation or padding is out of range; export it again")
+    windows = []
+    for size, taps, stride, dilation, left, right in zip(
+        sizes, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True
+    ):
+        span = (taps - 1) * dilation + 1
+        if auto.startswith("SAME"):
+            total = max((size - 1) // stride * stride + span - size, 0)
+            left = (total + (auto == "SAME_LOWER")) // 2
+            right = total - left
+        check_size([left + size + right + span])
+        count = (size + left + right - span) // stride + 1
+        if (
+            call.get("ceil_mode", 0)
+            and (size + left + right - span) % stride
+            and count * stride < size + left
+        ):
+            count += 1
+        if count < 1:
+            raise UnsupportedError(f"its window of {span} is longer than its input of {size}; shorten it")
+        check_size((count, taps))
+        windows.append(
+            (Window(count, taps, stride if count > 1 else 1, dilation if taps > 1 else 1, left), right)
+        )
+    return windows
+
+
+def _reads(window: Window) -> Ints:
+    """The position under each tap of each output."""
+    starts = np.arange(window.count)[:, None] * window.stride - window.pad_left
+    return np.asarray(starts + np.arange(window.kernel) * window.dilation)
+
+
+def _time_axis(view: View) -> int:
+    return layout.position_axis(view, list(range(2, len(view.shape))))
+
+
+def _weights(call: Call) -> Constant:
+    weights = call.constant(1)
+    if not np.isfinite(weights.values).all() or weights.values.size == 0:
+        raise UnsupportedError("its weights are empty, NaN or infinite; check the training")
+    return weights
+
+
+def _layer(
+    call: Call, source: Node, window: Window, reads: Ints, weights: Array, steps: Array | None
+) -> Node:
+    """A convolution whose output o takes `weights[o, tap, j]` of channel `reads[o, j]`; −1 reads nothing."""
+    outputs, real = len(reads), reads >= 0
+    output_of, slot = np.nonzero(real)
+    most = math.gcd(outputs, source.channels)
+    groups = next(
+        n
+        for n in range(most, 0, -1)
+        if most % n == 0 and (reads[real] // (source.channels // n) == output_of // (outputs // n)).all()
+    )
+    shape = outputs, window.kernel, source.channels // groups
+    check_size(shape)
+
+    def placed(values: Array, fill: float) -> Array:
+        table = np.full(shape, fill)
+        table[output_of, :, reads[real] % shape[2]] = values[output_of, :, slot]
+        return table
+
+    new_steps = None if steps is None else placed(steps, 1.0)
+    conv = g.Conv(placed(weights, 0.0), new_steps, window, groups, (ONE,) * outputs, (ZERO,) * outputs)
+    return call.node(conv, source, length=window.count, channels=outputs)
+
+
+def _biased(call: Call, view: View, bias: Array, alpha: float = 1.0, beta: float = 1.0) -> View:
+    view, (values,) = layout.per_channel(call, view, bias)
+    offsets = tuple(Fraction(beta) * value for value in rationals(values))
+    return then(call, view, g.Affine((Fraction(alpha),) * len(offsets), offsets))
+
+
+def conv(call: Call) -> View:
+    view, kernel, groups = call.view(), _weights(call), call.get("group", 1)
+    outputs, inputs, *extent = kernel.shape
+    if call.get("kernel_shape", extent) != extent or inputs * groups != view.shape[1] or outputs % groups:
+        raise UnsupportedError(
+            f"its weights {kernel.shape} do not fit its input {view.shape}; export it again"
+        )
+    windows = [window for window, _ in _windows(call, extent)]
+    axis = _time_axis(view)
+    window = windows.pop(axis - 2)
+    across = windows[0] if windows else Window(1, 1)
+    source, lanes = layout.lanes_of(call, view, axis)
+    lanes = lanes.reshape(view.shape[1], -1)
+    height = lanes.shape[1]
+    if height > 2 and across.kernel > 1 and across.count > 1:
+        raise UnsupportedError(_TWO_DIMENSIONAL)
+    check_size((across.count, *kernel.shape))
+
+    # One output channel for each filter and row, in an order that keeps the groups together.
+    rows = _reads(across)
+    table = np.where((rows >= 0) & (rows < height), lanes[:, rows.clip(0, height - 1)], -1)
+    by_group = table.reshape(groups, inputs, *rows.shape).transpose(0, 2, 1, 3)
+    reads = np.repeat(by_group, outputs // groups, axis=0).reshape(outputs * across.count, -1)
+    order = np.argsort(reads.max(axis=1), kind="stable")
+
+    def by_output(values: Array) -> Array:
+        return np.moveaxis(values, axis, 1).reshape(outputs, window.kernel, -1)[order // across.count]
+
+    steps = None if kernel.steps is None else by_output(kernel.steps)
+    node = _layer(call, source, window, reads[order], by_output(kernel.values), steps)
+    out_lanes = np.argsort(order).reshape(1, outputs, *[across.count] * len(windows))
+    bias = call.array(2, 0.0).reshape(-1, *[1] * len(extent))
+    return _biased(call, layout.along(node, out_lanes, axis, view.batch), bias)
+
+
+def weight_output_axis(call: Call) -> int:
+    return 0 if call.op_type == "Conv" or call.get("transB", 0) else len(call.constant(1).shape) - 1
+
+
+def dense(call: Call) -> View:
+    view, matrix = layout.compact(call, call.view()), _weights(call)
+    frame, axis = layout.frame_of(view), weight_output_axis(call)
+    outputs, inputs = matrix.shape[axis], frame.shape[-1]
+    if len(matrix.shape) < 2 or matrix.values.size != outputs * inputs:
+        raise UnsupportedError(
+            f"its weights {matrix.shape} do not fit its input {view.shape}; export it again"
+        )
+    rows = frame.reshape(-1, inputs)
+    if len(rows) == 1:
+        source, window, order = view.node, Window(1, view.node.length), np.argsort(rows[0])
+    else:  # The same layer at every position.
+        source, lanes = layout.lanes_of(call, View(view.node, rows, 1), 0)
+        window, order = Window(source.length, 1), np.argsort(lanes)
+
+    def by_output(values: Array) -> Array:
+        return (
+            np.moveaxis(values, axis, 0)
+            .reshape(outputs, inputs)[:, order]
+            .reshape(outputs, window.kernel, -1)
+        )
+
+    steps = None if matrix.steps is None else by_output(matrix.steps)
+    op = g.Conv(by_output(matrix.values), steps, window, 1, (ONE,) * outputs, (ZERO,) * outputs)
+    node = call.node(op, source, length=window.count, channels=outputs)
+    result = layout.view_of(node, np.arange(len(rows) * outputs).reshape(*frame.shape[:-1], -1), view.batch)
+    return _biased(call, result, call.array(2, 0.0), call.get("alpha", 1.0), call.get("beta", 1.0))
+
+
+def pool(call: Call) -> View:
+    view = call.view()
+    windows, axis = _windows(call, call.get("kernel_shape", [])), _time_axis(view)
+    (window, right), length = windows.pop(axis - 2), view.shape[axis]
+    reads = _reads(window)
+    inside = ((reads >= 0) & (reads < length)).sum(axis=1)
+    divisors = (reads < length + right).sum(axis=1) if call.get("count_include_pad", 0) else inside
+    if divisors.min() == 0:
+        raise UnsupportedError("one of its windows holds nothing but padding; pad less")
+    source, lanes = layout.lanes_of(call, view, axis)
+    is_max = call.op_type == "MaxPool"
+    op = g.MaxPool(window) if is_max else g.AveragePool(window, tuple(divisors.tolist()))
+    pooled = layout.along(call.node(op, source, length=window.count), lanes, axis, view.batch)
+    if not windows or windows[0][0] == Window(lanes.shape[-1], 1):
+        return pooled
+    if windows[0][0] != Window(1, lanes.shape[-1]):
+        raise UnsupportedError(_TWO_DIMENSIONAL)
+    return _reduce_rows(call, pooled, 5 - axis)
+
+
+def _reduce_rows(call: Call, view: View, axis: int) -> View:
+    """Sums or averages along an axis that lies among the channels."""
+    rows = view.shape[axis]
+    if rows == 1:
+        return view
+    if "Max" in call.op_type or rows > 8:
+        raise UnsupportedError("it pools across channels or rows; pool along time only, then flatten")
+    first, *rest = (
+        layout.compact(call, replace(view, index=view.index.take([row], axis))) for row in range(rows)
+    )
+    for other in rest:
+        wanted = np.empty(first.node.length * first.node.channels, np.int64)
+        wanted[layout.frame_of(first)] = layout.frame_of(other)
+        addend = layout.arrange(call, other.node, wanted.reshape(first.node.length, -1))
+        first = replace(first, node=call.node(g.Add(), first.node, addend))
+    return first if call.op_type == "ReduceSum" else then(call, first, uniform(first, Fraction(1, rows)))
+
+
+def reduce(call: Call) -> View:
+    """The global pools, and the reductions that exporters write for them."""
+    view = call.view()
+    rank = len(view.shape)
+    asked = range(2, rank) if call.op_type.startswith("Global") else call.ints(1, "axes") or range(rank)
+    axes = sorted({axis % rank for axis in asked})
+    if 0 in axes:
+        raise UnsupportedError("it reduces over the batch; reduce over time only")
+    axis = layout.position_axis(view, list(range(1, rank)))
+    if axis in axes and view.shape[axis] > 1:
+        source, lanes = layout.lanes_of(call, view, axis)
+        window, divisor = Window(1, source.length), 1 if call.op_type == "ReduceSum" else source.length
+        op = g.MaxPool(window) if "Max" in call.op_type else g.AveragePool(window, (divisor,))
+        view = layout.along(call.node(op, source, length=1), lanes, axis, view.batch)
+    for other in axes:
+        view = _reduce_rows(call, view, other)
+    return view if call.get("keepdims", 1) else replace(view, index=view.index.squeeze(tuple(axes)))

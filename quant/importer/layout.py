@@ -1,0 +1,121 @@
+"""The change of layout: from ONNX tensors of any shape to streams of positions, channels last."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from iqflow.quant import graph as g
+from iqflow.quant.codes import Ints
+from iqflow.quant.graph import Node
+from iqflow.quant.importer.call import Array, Call, UnsupportedError, View, check_size
+from iqflow.quant.ops import Window
+
+_MAX_SLICES = 8
+
+
+def frame_of(view: View) -> Ints:
+    """The view's index for one frame, with a batch axis of 1."""
+    if view.index.size == 0:
+        raise UnsupportedError("its input is empty; check the slice before it")
+    if view.batch == 1:
+        return view.index
+    first = view.index[:1]
+    if not np.array_equal(view.index, view_of(view.node, first, view.batch).index):
+        raise UnsupportedError("it mixes the frames of a batch; keep the batch on the first axis")
+    return first
+
+
+def view_of(node: Node, frame: Ints, batch: int) -> View:
+    if batch == 1:
+        return View(node, frame, 1)
+    check_size((batch, *frame.shape[1:]))
+    starts = np.arange(batch).reshape(-1, *[1] * (frame.ndim - 1)) * node.length * node.channels
+    return View(node, frame + starts, batch)
+
+
+def along(node: Node, lanes: Ints, axis: int, batch: int) -> View:
+    """A view with the positions on `axis`. `lanes` holds the channel at each place on the other axes."""
+    frame = lanes[..., None] + node.channels * np.arange(node.length)
+    return view_of(node, np.moveaxis(frame, -1, axis), batch)
+
+
+def position_axis(view: View, axes: list[int]) -> int:
+    """Which of `axes` runs along the stream: the longest on which the channel stays the same."""
+    channel = frame_of(view) % view.node.channels
+    steady = [axis for axis in axes if (channel == channel.take([0], axis)).all()]
+    return max(steady or axes, key=lambda axis: (channel.shape[axis], axis))
+
+
+def lanes_of(call: Call, view: View, axis: int) -> tuple[Node, Ints]:
+    """A node whose positions run along `axis`, and its channel at each place on the other axes."""
+    frame = np.moveaxis(frame_of(view), axis, 0)
+    wanted = frame.reshape(len(frame), -1)
+    order = np.lexsort((wanted[0], wanted[0] % view.node.channels))
+    return arrange(call, view.node, wanted[:, order]), np.argsort(order).reshape(frame.shape[1:])
+
+
+def flattened(call: Call, view: View) -> View:
+    """The same tensor on a node of one position."""
+    frame = frame_of(view)
+    node, lanes = lanes_of(call, View(view.node, frame[None], 1), 0)
+    return view_of(node, lanes, view.batch)
+
+
+def compact(call: Call, view: View) -> View:
+    """The same tensor on a node that holds each of its elements once, and nothing else."""
+    frame, node = frame_of(view), view.node
+    if frame.size == node.length * node.channels and np.bincount(frame.ravel()).max() == 1:
+        return view
+    if frame.ndim < 3:
+        return flattened(call, view)
+    axis = position_axis(view, list(range(1, frame.ndim)))
+    return along(*lanes_of(call, view, axis), axis, view.batch)
+
+
+def per_channel(call: Call, view: View, *constants: Array) -> tuple[View, list[Array]]:
+    """Turns constants that broadcast against `view` into one value for each channel of its node."""
+    shape = np.broadcast_shapes(view.shape, *(constant.shape for constant in constants))
+    if math.prod(shape) != view.index.size:
+        raise UnsupportedError("it broadcasts the signal to a larger shape; use a convolution for that")
+    view = compact(call, replace(view, index=view.index.reshape(shape)))
+    frame, node = frame_of(view), view.node
+    tables = np.empty((len(constants), node.length * node.channels))
+    for table, constant in zip(tables, constants, strict=True):
+        if np.isnan(constant).any():
+            raise UnsupportedError("one of its parameters is NaN; check the training")
+        table[frame] = np.broadcast_to(constant, frame.shape)
+    frames = tables.reshape(-1, node.length, node.channels)
+    if (frames != frames[:, :1]).any():
+        return per_channel(call, flattened(call, view), *constants)
+    return view, list(frames[:, 0])
+
+
+def arrange(call: Call, node: Node, wanted: Ints) -> Node:
+    """A node that gives the elements `wanted`, (positions, channels), of `node`."""
+    count = len(wanted)
+    positions, channels = np.divmod(wanted, node.channels)
+    stride = int(positions[1, 0] - positions[0, 0]) if count > 1 else 1
+    marches = positions == positions[0] + stride * np.arange(count)[:, None]
+    if stride < 1 or not marches.all() or (channels != channels[0]).any():
+        raise UnsupportedError(
+            "it reads its input in an order that a stream cannot give; "
+            "keep time on one axis, running forwards, between convolutions"
+        )
+    taps, picked = positions[0], channels[0]
+    runs = np.split(picked, np.flatnonzero(np.diff(picked) != 1) + 1)
+    if taps.any() or len(runs) > _MAX_SLICES:
+        dilation = int(np.gcd.reduce(taps)) or 1
+        window = Window(count, int(taps.max()) // dilation + 1, stride, dilation)
+        gather = g.Gather(window, tuple((taps // dilation).tolist()), tuple(picked.tolist()))
+        return call.node(gather, node, length=count, channels=len(picked))
+    parts = [_slice(call, node, int(run[0]), int(run[-1]) + 1) for run in runs]
+    node = parts[0] if len(parts) == 1 else call.node(g.Concat(), *parts, channels=len(picked))
+    if count == node.length:
+        return node
+    return call.node(g.MaxPool(Window(count, 1, stride)), node, length=count)
+
+
+def _slice(call: Call, node: Node, start: int, stop: int) -> Node:
+    whole = stop - start == node.channels
+    return node if whole else call.node(g.Slice(start, stop), node, channels=stop - start)

@@ -1,0 +1,154 @@
+"""The quantizers of QONNX, of QCDQ and of FINN, on the signal and on constants."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import onnx
+
+from iqflow.quant import graph as g
+from iqflow.quant.exact import ONE, ZERO, rationals
+from iqflow.quant.importer import layout
+from iqflow.quant.importer.call import Array, Call, Constant, Tensor, UnsupportedError, View, check_size
+from iqflow.quant.importer.elementwise import then, uniform
+from iqflow.quant.rounding import Rounding
+
+ROUNDING_MODES = {"HALF_EVEN": Rounding.HALF_EVEN} | {
+    mode.value: mode for mode in Rounding if mode is not Rounding.BIPOLAR
+}
+INTEGER_RANGES: dict[int, tuple[int, int]] = {
+    onnx.TensorProto.INT4: (-8, 7),
+    onnx.TensorProto.UINT4: (0, 15),
+    onnx.TensorProto.INT8: (-128, 127),
+    onnx.TensorProto.UINT8: (0, 255),
+    onnx.TensorProto.INT16: (-32768, 32767),
+    onnx.TensorProto.UINT16: (0, 65535),
+}
+_MAX_BITS = 48
+
+
+def _range(call: Call, slot: int) -> tuple[int, int]:
+    widths = np.unique(call.array(slot))
+    if len(widths) != 1 or not 1 <= widths[0] <= _MAX_BITS or widths[0] % 1:
+        raise UnsupportedError(
+            f"its bit width is {widths[:4].tolist()}; use one whole number from 1 to {_MAX_BITS}"
+        )
+    bits, narrow = int(widths[0]), call.get("narrow", 0)
+    if call.get("signed", 1):
+        return -(1 << bits - 1) + narrow, (1 << bits - 1) - 1
+    return 0, (1 << bits) - 1 - narrow
+
+
+def _rounding(call: Call, default: str) -> Rounding:
+    return ROUNDING_MODES[call.get("rounding_mode", default).upper()]
+
+
+def _scale(values: Array) -> Array:
+    if not (np.isfinite(values) & (values > 0)).all():
+        raise UnsupportedError("its scale is not a positive number; calibrate or train it before exporting")
+    return values
+
+
+def _quantize(call: Call, scale: Array, zero: Array, low: int, high: int, rounding: Rounding) -> Tensor:
+    signal = call.tensor(0)
+    if isinstance(signal, View):
+        view, (scale, zero) = layout.per_channel(call, signal, scale, zero)
+        return then(call, view, g.Quantize(rationals(scale), rationals(zero), low, high, rounding))
+    check_size(np.broadcast_shapes(signal.shape, scale.shape, zero.shape))
+    if np.isnan(signal.values).any():
+        raise UnsupportedError("it quantizes NaN; check the training")
+    levels = rounding.apply(np.clip(signal.values / scale + zero, low, high)) - zero
+    fraction = max(value.denominator for value in rationals(np.unique(zero)))
+    return Constant(np.asarray(levels * scale), np.broadcast_to(scale / fraction, np.shape(levels)))
+
+
+def quant(call: Call) -> Tensor:
+    scale, zero, (low, high) = _scale(call.array(1)), call.array(2), _range(call, 3)
+    if call.get("signed", 1) and high == 0:  # QONNX reads one signed bit as bipolar.
+        return _quantize(call, scale, zero, -1, 1, Rounding.BIPOLAR)
+    return _quantize(call, scale, zero, low, high, _rounding(call, "ROUND"))
+
+
+def bipolar_quant(call: Call) -> Tensor:
+    return _quantize(call, _scale(call.array(1)), np.zeros(()), -1, 1, Rounding.BIPOLAR)
+
+
+def trunc(call: Call) -> View:
+    """Rounds to the input's grid, then drops low bits. The newer form has an output scale and clamps."""
+    scale, zero, rounding = _scale(call.array(1)), call.array(2), _rounding(call, "FLOOR")
+    if call.has(5):
+        out_scale, (low, high) = _scale(call.array(4)), _range(call, 5)
+        divisor = 2 ** np.rint(np.log2(out_scale / scale))
+        out_zero = zero / divisor
+    else:
+        out_scale, out_zero, (low, high) = scale, zero, (-(1 << _MAX_BITS), 1 << _MAX_BITS)
+        divisor = 2.0 ** (call.array(3) - call.array(4))
+    view, columns = layout.per_channel(call, call.view(), scale, zero, divisor, out_scale, out_zero)
+    scales, zeros, divisors, out_scales, out_zeros = map(rationals, columns)
+    return then(
+        call,
+        view,
+        g.Affine(tuple(1 / each for each in scales), zeros),
+        g.Round(Rounding.HALF_EVEN),
+        g.Quantize(divisors, (ZERO,) * len(scales), low, high, rounding),
+        g.Affine(
+            tuple(s / d for s, d in zip(out_scales, divisors, strict=True)),
+            tuple(-s * z for s, z in zip(out_scales, out_zeros, strict=True)),
+        ),
+    )
+
+
+def _linear_parameters(call: Call) -> tuple[Array, Array]:
+    """The scale and zero point of a QuantizeLinear or DequantizeLinear, shaped to broadcast."""
+    rank = len(call.tensor(0).shape)
+
+    def on_axis(values: Array) -> Array:
+        if values.size == 1:
+            return values.reshape(())
+        return values.reshape(-1, *[1] * (rank - 1 - call.get("axis", 1) % rank))
+
+    return on_axis(_scale(call.array(1))), on_axis(call.array(2, 0))
+
+
+def quantize_linear(call: Call) -> Tensor:
+    scale, zero = _linear_parameters(call)
+    kind = (
+        call.constant(2).element_type if call.has(2) else call.get("output_dtype") or onnx.TensorProto.UINT8
+    )
+    if kind not in INTEGER_RANGES:
+        raise UnsupportedError("it quantizes to a type that is not a small integer; use integer quantizers")
+    (low, high), signal = INTEGER_RANGES[kind], call.tensor(0)
+    if isinstance(signal, Constant):
+        check_size(np.broadcast_shapes(signal.shape, scale.shape, zero.shape))
+        return Constant(np.asarray(np.clip(np.rint(signal.values / scale) + zero, low, high)))
+    view, columns = layout.per_channel(call, signal, scale, zero)
+    scales, zeros = map(rationals, columns)
+    quantize = g.Quantize(scales, zeros, low, high, rounds_first=True)
+    return replace(then(call, view, quantize, g.Affine(tuple(1 / s for s in scales), zeros)), is_code=True)
+
+
+def dequantize_linear(call: Call) -> Tensor:
+    (scale, zero), signal = _linear_parameters(call), call.tensor(0)
+    if isinstance(signal, Constant):
+        check_size(np.broadcast_shapes(signal.shape, scale.shape, zero.shape))
+        levels = np.asarray(signal.values - zero)
+        if (levels % 1).any():
+            raise UnsupportedError("it dequantizes values that are not integers; use integer quantizers")
+        return Constant(np.asarray(levels * scale), np.broadcast_to(scale, levels.shape))
+    view, columns = layout.per_channel(call, signal, scale, zero)
+    scales, zeros = map(rationals, columns)
+    return then(call, view, g.Affine(scales, tuple(-s * z for s, z in zip(scales, zeros, strict=True))))
+
+
+def multi_threshold(call: Call) -> View:
+    rows, rank = np.sort(call.array(1), axis=1), len(call.view().shape)
+    trailing = 0 if call.get("data_layout", "NCHW").endswith("C") else rank - 2
+    view, (row_of,) = layout.per_channel(call, call.view(), np.arange(len(rows)).reshape(-1, *[1] * trailing))
+    channels = view.node.channels
+    return then(
+        call,
+        view,
+        g.Stairs(tuple(rationals(rows[int(row)]) for row in row_of)),
+        g.Quantize((ONE,) * channels, (ZERO,) * channels, 0, rows.shape[1]),
+        uniform(view, Fraction(call.get("out_scale", 1.0)), Fraction(call.get("out_bias", 0.0))),
+    )

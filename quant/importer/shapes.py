@@ -1,0 +1,131 @@
+"""Operators that only move elements. They treat constants and views of the signal alike."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from iqflow.quant import graph as g
+from iqflow.quant.importer import layout
+from iqflow.quant.importer.call import Array, Call, Constant, Tensor, UnsupportedError, View, check_size
+
+
+def _moved(call: Call, move: Callable[[Array], Array]) -> Tensor:
+    tensor = call.tensor(0)
+    if isinstance(tensor, View):
+        return replace(tensor, index=np.asarray(move(tensor.index)))
+    steps = None if tensor.steps is None else np.asarray(move(tensor.steps))
+    return replace(tensor, values=np.asarray(move(tensor.values)), steps=steps)
+
+
+def identity(call: Call) -> Tensor:
+    return call.tensor(0)
+
+
+def dropout(call: Call) -> Tensor:
+    if call.array(2, False).any():
+        raise UnsupportedError("it is in training mode; call eval() before exporting")
+    return call.tensor(0)
+
+
+def reshape(call: Call) -> Tensor:
+    old, new = call.tensor(0).shape, call.ints(1, "shape") or []
+    keeps = not call.get("allowzero", 0)
+    shape = [old[axis] if size == 0 and keeps else size for axis, size in enumerate(new)]
+    return _moved(call, lambda x: x.reshape(shape))
+
+
+def flatten(call: Call) -> Tensor:
+    return _moved(call, lambda x: x.reshape(int(np.prod(x.shape[: call.get("axis", 1)])), -1))
+
+
+def transpose(call: Call) -> Tensor:
+    return _moved(call, lambda x: x.transpose(call.get("perm")))
+
+
+def squeeze(call: Call) -> Tensor:
+    axes = call.ints(1, "axes")
+    return _moved(call, lambda x: x.squeeze(tuple(axes) if axes else None))
+
+
+def unsqueeze(call: Call) -> Tensor:
+    return _moved(call, lambda x: np.expand_dims(x, tuple(call.ints(1, "axes") or ())))
+
+
+def expand(call: Call) -> Tensor:
+    shape = np.broadcast_shapes(call.tensor(0).shape, tuple(call.ints(1, "shape") or ()))
+    check_size(shape)
+    return _moved(call, lambda x: np.broadcast_to(x, shape))
+
+
+def gather(call: Call) -> Tensor:
+    indices, axis, shape = call.array(1), call.get("axis", 0), list(call.tensor(0).shape)
+    shape[axis] = indices.size
+    check_size(shape)
+    return _moved(call, lambda x: x.take(indices, axis))
+
+
+def slice_(call: Call) -> Tensor:
+    starts, ends = call.ints(1, "starts") or [], call.ints(2, "ends") or []
+    axes, steps = call.ints(3, "axes") or range(len(starts)), call.ints(4, "steps") or [1] * len(starts)
+    ranges = [slice(None)] * len(call.tensor(0).shape)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        ranges[axis] = slice(start, end, step)
+    return _moved(call, lambda x: x[tuple(ranges)])
+
+
+def split(call: Call) -> list[Tensor]:
+    axis, parts = call.get("axis", 0), len(call.outputs)
+    sizes = call.ints(1, "split") or [-(-call.tensor(0).shape[axis] // parts)] * parts
+
+    def part(number: int) -> Tensor:
+        return _moved(call, lambda x: np.split(x, np.cumsum(sizes[:-1]), axis)[number])
+
+    return [part(number) for number in range(parts)]
+
+
+def concat(call: Call) -> Tensor:
+    axis = call.get("axis", 1)
+    tensors = [call.tensor(slot) for slot in range(len(call.operands))]
+    check_size([sum(int(np.prod(tensor.shape)) for tensor in tensors)])
+    constants = [tensor for tensor in tensors if isinstance(tensor, Constant)]
+    if len(constants) == len(tensors):
+        steps = [each.steps for each in constants if each.steps is not None]
+        joined = np.concatenate(steps, axis) if len(steps) == len(constants) else None
+        return Constant(np.concatenate([each.values for each in constants], axis), joined)
+    if constants:
+        raise UnsupportedError("it joins a constant to the signal; pad with torch.nn.functional.pad instead")
+    views = [layout.compact(call, call.view(slot)) for slot in range(len(tensors))]
+    if len({view.node.length for view in views}) > 1:
+        views = [layout.flattened(call, view) for view in views]
+    total, start, frames = sum(view.node.channels for view in views), 0, []
+    for view in views:
+        position, channel = np.divmod(layout.frame_of(view), view.node.channels)
+        frames.append(position * total + start + channel)
+        start += view.node.channels
+    node = call.node(g.Concat(), *(view.node for view in views), channels=total)
+    return layout.view_of(node, np.concatenate(frames, axis), views[0].batch)
+
+
+def pad(call: Call) -> Tensor:
+    view = call.view()
+    rank, amounts = len(view.shape), call.ints(1, "pads") or []
+    edges = np.zeros((rank, 2), np.int64)
+    edges[call.ints(3, "axes") or slice(None)] = np.reshape(amounts, (2, -1)).T
+    crop = tuple(slice(max(-a, 0), size + min(b, 0)) for (a, b), size in zip(edges, view.shape, strict=True))
+    view = replace(view, index=view.index[crop])
+    axes = np.flatnonzero((edges > 0).any(axis=1)).tolist()
+    if not axes:
+        return view
+    if call.array(2, call.get("value", 0.0)).any():
+        raise UnsupportedError("it pads with a value other than zero; pad with zeros")
+    if len(axes) > 1 or axes[0] == 0 or (view.node.length > 1 and not _is_time(view, axes[0])):
+        raise UnsupportedError("it pads an axis other than time; use a 1×1 convolution to add channels")
+    source, lanes = layout.lanes_of(call, view, axes[0])
+    left, right = np.maximum(edges[axes[0]], 0).tolist()
+    node = call.node(g.Pad(left, right), source, length=left + source.length + right)
+    return layout.along(node, lanes, axes[0], view.batch)
+
+
+def _is_time(view: View, axis: int) -> bool:
+    return layout.position_axis(view, list(range(1, len(view.shape)))) == axis

@@ -1,0 +1,268 @@
+"""Monotone functions of one channel, in exact arithmetic.
+
+A curve is a chain of steps. Each step runs forwards on a number, and backwards on bounds: given
+"y ≥ b" it says which x satisfy that. Running a quantizer's levels backwards gives its thresholds.
+"""
+
+import math
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iqflow.quant import graph as g
+from iqflow.quant.activations import Activation
+from iqflow.quant.exact import ONE, ZERO, Rationals, common_unit, rationals
+from iqflow.quant.rounding import Rounding
+
+BigInts = NDArray[Any]  # Python integers, which never overflow.
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """Conditions `x ≥ tops ÷ bottom`, or `>` where `strict`. If `negated`, their opposites are meant."""
+
+    tops: BigInts
+    bottom: int
+    strict: Flags
+    always: Flags
+    never: Flags
+    negated: bool = False
+
+    @classmethod
+    def levels(cls, first: int, last: int) -> "Bounds":
+        no = np.zeros(last - first + 1, np.bool_)
+        return cls(np.arange(first, last + 1).astype(object), 1, no, no, no)
+
+    def met_by(self, x: Fraction) -> Flags:
+        margin = x.numerator * self.bottom - self.tops * x.denominator
+        return np.where(self.strict, margin > 0, margin >= 0)
+
+    def settled(self, always: Flags | bool = False, never: Flags | bool = False) -> "Bounds":
+        open_ = ~(self.always | self.never)
+        return replace(self, always=self.always | (open_ & always), never=self.never | (open_ & never))
+
+    def least_integers(self) -> BigInts:
+        return np.asarray((self.tops - (~self.strict).astype(object)) // self.bottom + 1)
+
+    def moved_to(self, values: Rationals) -> "Bounds":
+        unit, multiples = common_unit(values)
+        return replace(self, tops=np.array(multiples, object) * unit.numerator, bottom=unit.denominator)
+
+
+@dataclass(frozen=True)
+class Line:
+    gain: Fraction = ONE
+    offset: Fraction = ZERO
+
+    def __call__(self, x: Fraction) -> Fraction:
+        return x * self.gain + self.offset
+
+    def backwards(self, bounds: Bounds) -> Bounds:
+        if self.gain == 0:
+            met = bounds.met_by(self.offset)
+            return bounds.settled(met, ~met)
+        slope, intercept = 1 / (abs(self.gain) * bounds.bottom), -self.offset / abs(self.gain)
+        bottom = math.lcm(slope.denominator, intercept.denominator)
+        tops = bounds.tops * int(slope * bottom) + int(intercept * bottom)
+        if self.gain > 0:
+            return replace(bounds, tops=tops, bottom=bottom)
+        return Bounds(-tops, bottom, ~bounds.strict, bounds.never, bounds.always, not bounds.negated)
+
+
+@dataclass(frozen=True)
+class Clamp:
+    low: Fraction | None
+    high: Fraction | None
+
+    def __call__(self, x: Fraction) -> Fraction:
+        x = x if self.low is None else max(x, self.low)
+        return x if self.high is None else min(x, self.high)
+
+    def backwards(self, bounds: Bounds) -> Bounds:
+        always = self.low is not None and bounds.met_by(self.low)
+        return bounds.settled(always, self.high is not None and ~bounds.met_by(self.high))
+
+
+@dataclass(frozen=True)
+class Leak:
+    slope: Fraction  # Positive.
+
+    def __call__(self, x: Fraction) -> Fraction:
+        return x * self.slope if x < 0 else x
+
+    def backwards(self, bounds: Bounds) -> Bounds:
+        top, bottom = self.slope.as_integer_ratio()
+        tops = np.where(bounds.tops < 0, bounds.tops * bottom, bounds.tops * top)
+        return replace(bounds, tops=tops, bottom=bounds.bottom * top)
+
+
+@dataclass(frozen=True)
+class Bend:
+    """A smooth activation. Its values are irrational, so they never tie, and float64 decides."""
+
+    activation: Activation
+
+    def __call__(self, x: Fraction) -> Fraction:
+        if self.activation is Activation.ELU and x >= 0:
+            return x
+        return Fraction(self.activation.forward(np.array(float(x))).item())
+
+    def backwards(self, bounds: Bounds) -> Bounds:
+        x = self.activation.inverse((bounds.tops / bounds.bottom).astype(np.float64))
+        values = rationals(np.where(np.isfinite(x), x, 0))
+        if self.activation is Activation.ELU:  # Its straight half can tie.
+            pairs = zip(bounds.tops, values, strict=True)
+            values = tuple(Fraction(top, bounds.bottom) if top >= 0 else value for top, value in pairs)
+        return bounds.settled(x == -np.inf, x == np.inf).moved_to(values)
+
+
+@dataclass(frozen=True)
+class Snap:
+    rounding: Rounding
+
+    def __call__(self, x: Fraction) -> Fraction:
+        # Rounding looks only at the sign, the parity, and where the fraction lies against 0 and ½.
+        pairs = math.trunc(x / 2) * 2
+        rest = x - pairs
+        quarter = math.floor(2 * rest) / 2 + (0.25 if (2 * rest).denominator > 1 else 0)
+        if self.rounding is Rounding.BIPOLAR:
+            return -ONE if x < 0 else ONE
+        return pairs + Fraction(self.rounding.apply(np.array(quarter)).item())
+
+    def backwards(self, bounds: Bounds) -> Bounds:
+        level = bounds.least_integers()
+        positive, no = level > 0, np.zeros(len(level), np.bool_)
+        match self.rounding:
+            case Rounding.HALF_EVEN:
+                halves, strict = 2 * level - 1, level % 2 == 1
+            case Rounding.HALF_UP:
+                halves, strict = 2 * level - 1, ~positive
+            case Rounding.HALF_DOWN:
+                halves, strict = 2 * level - 1, positive
+            case Rounding.FLOOR:
+                halves, strict = 2 * level, no
+            case Rounding.CEIL:
+                halves, strict = 2 * level - 2, ~no
+            case Rounding.UP:
+                halves, strict = np.where(positive, 2 * level - 2, 2 * level), positive
+            case Rounding.DOWN:
+                halves, strict = np.where(positive, 2 * level, 2 * level - 2), ~positive
+            case Rounding.BIPOLAR:
+                halves, strict, bounds = 0 * level, no, bounds.settled(level < 0, level > 1)
+        return replace(bounds, tops=halves, bottom=2, strict=strict)
+
+
+@dataclass(frozen=True)
+class Count:
+    thresholds: Rationals
+
+    def __call__(self, x: Fraction) -> Fraction:
+        return Fraction(bisect_right(self.thresholds, x))
+
+    def backwards(self, bounds: Bounds) -> Bounds:
+        level, steps = bounds.least_integers(), len(self.thresholds)
+        bounds = replace(bounds.settled(level < 1, level > steps), strict=np.zeros(len(level), np.bool_))
+        return bounds.moved_to(tuple(self.thresholds[k - 1] for k in level.clip(1, steps)))
+
+
+@dataclass(frozen=True)
+class Unmix:
+    """Gives `q × a + (p + error) × b` from `z = q × a + p × b`, where b spans fewer than q values.
+
+    p and q share no factor, so z determines b. As |error| × q < 1, the result rises with z.
+    """
+
+    p: int
+    q: int
+    error: Fraction
+    least_b: int
+
+    def _b(self, z: Any) -> Any:
+        return self.least_b + (z * pow(self.p, -1, self.q) - self.least_b) % self.q
+
+    def __call__(self, z: Fraction) -> Fraction:
+        return z + self.error * int(self._b(int(z)))
+
+    def backwards(self, bounds: Bounds) -> Bounds:
+        top, bottom = self.error.as_integer_ratio()
+        tops = bounds.tops * bottom
+        near = (tops - top * self.least_b * bounds.bottom) // (bottom * bounds.bottom)
+        least = near
+        for z in near, near + 1:
+            margin = (z * bottom + top * self._b(z)) * bounds.bottom - tops
+            least = least + np.where(bounds.strict, margin <= 0, margin < 0).astype(object)
+        return replace(bounds, tops=least, bottom=1, strict=np.zeros(len(least), np.bool_))
+
+
+Step = Line | Clamp | Leak | Bend | Snap | Count | Unmix
+Curve = tuple[Step, ...]  # It opens with a Line or an Unmix.
+
+
+def extend(curve: Curve, *steps: Step) -> Curve:
+    for step in steps:
+        if curve and isinstance(last := curve[-1], Line) and isinstance(step, Line):
+            curve = (*curve[:-1], Line(last.gain * step.gain, step(last.offset)))
+        else:
+            curve = (*curve, step)
+    return curve
+
+
+def value_at(curve: Curve, x: Fraction | int) -> Fraction:
+    value = Fraction(x)
+    for step in curve:
+        value = step(value)
+    return value
+
+
+def slope_of(curve: Curve) -> Fraction:
+    """The curve's direction, and its slope wherever it is straight."""
+    return math.prod((step.gain for step in curve if isinstance(step, Line)), start=ONE)
+
+
+def as_clamped_line(curve: Curve, low: int, high: int) -> tuple[Fraction, Fraction, Line] | None:
+    """Ends and a line such that the curve is `line(clamp(x))` from `low` to `high`, if it is that."""
+    line, ends = Line(), (Fraction(low), Fraction(high))
+    for step in curve:
+        if isinstance(step, Line):
+            line = Line(line.gain * step.gain, step(line.offset))
+        elif line.gain == 0 or (not isinstance(step, Unmix) and step(line(ends[0])) == step(line(ends[1]))):
+            line, ends = Line(ZERO, step(line(ends[0]))), (Fraction(low), Fraction(high))
+        elif isinstance(step, Clamp):
+            first, last = ((step(line(end)) - line.offset) / line.gain for end in ends)
+            ends = first, last
+        else:
+            return None
+    return *ends, line
+
+
+def steps_of(op: g.Monotone, channel: int) -> Curve:
+    match op:
+        case g.Affine():
+            return (Line(op.gain[channel], op.offset[channel]),)
+        case g.Clip():
+            return (Clamp(op.low[channel], op.high[channel]),)
+        case g.Leaky():
+            return (Leak(op.slope[channel]) if op.slope[channel] else Clamp(ZERO, None),)
+        case g.Smooth():
+            return (Bend(op.activation),)
+        case g.Round():
+            return (Snap(op.rounding),)
+        case g.Stairs():
+            return (Count(op.thresholds[channel]),)
+
+
+def encoding(op: g.Quantize, channel: int) -> Curve:
+    """From a real number to its code, before the clamp."""
+    gain, zero = 1 / op.scale[channel], op.zero_point[channel]
+    if op.rounds_first and zero:
+        return Line(gain), Snap(op.rounding), Line(ONE, zero)
+    return Line(gain, zero), Snap(op.rounding)
+
+
+def decoding(op: g.Quantize, channel: int) -> Line:
+    return Line(op.scale[channel], -op.scale[channel] * op.zero_point[channel])

@@ -1,0 +1,40 @@
+"""The ways in which a quantizer rounds."""
+
+from enum import Enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class Rounding(Enum):
+    """Named as in QONNX, where "up" is away from zero and "down" is towards it."""
+
+    HALF_EVEN = "ROUND"
+    HALF_UP = "HALF_UP"
+    HALF_DOWN = "HALF_DOWN"
+    FLOOR = "FLOOR"
+    CEIL = "CEIL"
+    UP = "UP"
+    DOWN = "DOWN"
+    BIPOLAR = "BIPOLAR"  # −1 below zero, else 1.
+
+    def apply(self, x: Floats) -> Floats:
+        match self:
+            case Rounding.HALF_EVEN:
+                return np.rint(x)
+            case Rounding.HALF_UP:
+                return np.copysign(np.floor(np.abs(x) + 0.5), x)
+            case Rounding.HALF_DOWN:
+                return np.copysign(np.ceil(np.abs(x) - 0.5), x)
+            case Rounding.FLOOR:
+                return np.floor(x)
+            case Rounding.CEIL:
+                return np.ceil(x)
+            case Rounding.UP:
+                return np.copysign(np.ceil(np.abs(x)), x)
+            case Rounding.DOWN:
+                return np.trunc(x)
+            case Rounding.BIPOLAR:
+                return np.where(x < 0, -1.0, 1.0)

@@ -1,0 +1,80 @@
+"""A program as bytes: a header, a checksum, and compressed JSON followed by its arrays."""
+
+import hashlib
+import json
+import math
+import zlib
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from iqflow.common.errors import InputError
+from iqflow.quant import ops
+from iqflow.quant.program import InputFormat, Program, Stage
+from iqflow.quant.rounding import Rounding
+
+_MAGIC = b"iqflow program "
+_HEADER = _MAGIC + b"1\n"
+_DIGEST_BYTES = 32
+_MAX_BYTES = 1 << 31
+_PARTS = ops.Window, ops.Scaling, ops.Source, ops.Reduction, Rounding, InputFormat, Stage, Program
+_OPS = ops.Conv, ops.Pool, ops.Requantize, ops.Affine, ops.Reweight, ops.Add
+_TYPES: dict[str, Any] = {kind.__name__: kind for kind in (*_PARTS, *_OPS)}
+
+
+def dump_program(program: Program) -> bytes:
+    arrays = bytearray()
+    tree = json.dumps(_encode(program, arrays), sort_keys=True).encode()
+    body = zlib.compress(tree + b"\n" + arrays, level=3)
+    return _HEADER + hashlib.sha256(body).digest() + body
+
+
+def load_program(content: bytes) -> Program:
+    if content.startswith(_MAGIC) and not content.startswith(_HEADER):
+        raise InputError("the program was saved by another version of iqflow; build it again")
+    digest, body = content[len(_HEADER) :][:_DIGEST_BYTES], content[len(_HEADER) + _DIGEST_BYTES :]
+    try:
+        if not content.startswith(_HEADER) or hashlib.sha256(body).digest() != digest:
+            raise ValueError("its header or checksum is wrong")
+        tree, _, arrays = zlib.decompressobj().decompress(body, _MAX_BYTES).partition(b"\n")
+        program: Program = _decode(json.loads(tree), arrays)
+        program.check()
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error) as error:
+        raise InputError(f"the saved program is damaged ({error}); build it again") from error
+    return program
+
+
+def _encode(value: Any, arrays: bytearray) -> Any:
+    if isinstance(value, np.ndarray):
+        start = len(arrays)
+        # Thresholds are nearly evenly spaced, so their differences compress far better than they do.
+        arrays += np.diff(value.astype(np.int64).ravel(), prepend=0).astype("<i8").tobytes()
+        return {"array": start, "shape": value.shape, "flags": value.dtype == np.bool_}
+    if isinstance(value, Enum):
+        return {"enum": type(value).__name__, "value": value.value}
+    if is_dataclass(value):
+        members = {field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)}
+        return {"type": type(value).__name__, "fields": members}
+    if isinstance(value, dict):
+        return {"mapping": value}
+    if isinstance(value, tuple):
+        return [_encode(item, arrays) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(tree: Any, arrays: bytes) -> Any:
+    match tree:
+        case {"array": start, "shape": shape, "flags": flags}:
+            values = np.frombuffer(arrays, "<i8", math.prod(shape), start).cumsum().reshape(shape)
+            return values.astype(np.bool_) if flags else values
+        case {"enum": name, "value": value}:
+            return _TYPES[name](value)
+        case {"type": name, "fields": members}:
+            return _TYPES[name](**{key: _decode(member, arrays) for key, member in members.items()})
+        case {"mapping": mapping}:
+            return mapping
+        case list():
+            return tuple(_decode(item, arrays) for item in tree)
+    return tree
