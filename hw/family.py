@@ -12,28 +12,42 @@ class Storage(Enum):
     BLOCK = "block"
 
 
-BLOCK_DEPTH = 512  # Of an 18-kbit block at its widest.
+_18_KBIT = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
+_4_KBIT = ((256, 16), (512, 8), (1024, 4), (2048, 2))
 
 
 @dataclass(frozen=True)
 class Family:
     name: str
-    multiplier_bits: tuple[int, int]  # Both signed.
+    multiplier_bits: tuple[int, int]  # Both signed; the wider first.
     multiplier_latency: int
-    lut_ram_depth: int
-    deepest_in_luts: int  # Deeper memories go to block RAM.
+    lut_ram_depth: int | None  # None where LUTs cannot be RAM.
+    deepest_ram: int  # Deeper ones go to block RAM.
+    deepest_rom: int
+    block_shapes: tuple[tuple[int, int], ...] = _18_KBIT  # (depth, width), the widest first.
 
     def storage(self, depth: int, *, writable: bool) -> Storage:
-        if depth > self.deepest_in_luts:
+        if depth > (self.deepest_ram if writable else self.deepest_rom):
             return Storage.BLOCK
-        return Storage.DISTRIBUTED if writable else Storage.LOGIC
+        return Storage.DISTRIBUTED if writable and self.lut_ram_depth else Storage.LOGIC
 
     def free_depth(self, depth: int) -> int:
-        """`depth`, rounded up as far as the memory primitive makes free."""
-        step = BLOCK_DEPTH if depth > self.deepest_in_luts else self.lut_ram_depth
+        """A RAM's `depth`, rounded up as far as the memory primitive makes free."""
+        step = self.block_shapes[0][0] if depth > self.deepest_ram else self.lut_ram_depth or 2
         return -(-depth // step) * step
 
+    def blocks(self, depth: int, bits: int) -> int:
+        return min(-(-depth // rows) * -(-bits // width) for rows, width in self.block_shapes)
 
-ECP5 = Family("ecp5", (18, 18), multiplier_latency=2, lut_ram_depth=16, deepest_in_luts=64)
-ULTRASCALE = Family("xcup", (27, 18), multiplier_latency=3, lut_ram_depth=32, deepest_in_luts=128)
-PORTABLE = Family("portable", (18, 18), multiplier_latency=2, lut_ram_depth=16, deepest_in_luts=64)
+
+ECP5 = Family("ecp5", (18, 18), multiplier_latency=2, lut_ram_depth=16, deepest_ram=64, deepest_rom=64)
+ICE40 = Family("ice40", (16, 16), 2, lut_ram_depth=None, deepest_ram=2, deepest_rom=32, block_shapes=_4_KBIT)
+SERIES7 = Family("xc7", (25, 18), multiplier_latency=3, lut_ram_depth=32, deepest_ram=128, deepest_rom=128)
+ULTRASCALE = Family(
+    "xcup", (27, 18), multiplier_latency=3, lut_ram_depth=32, deepest_ram=128, deepest_rom=128
+)
+PORTABLE = Family(
+    "portable", (18, 18), multiplier_latency=2, lut_ram_depth=16, deepest_ram=64, deepest_rom=64
+)
+
+FAMILIES = {family.name: family for family in (ECP5, ICE40, SERIES7, ULTRASCALE)}

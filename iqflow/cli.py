@@ -31,6 +31,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "F",
         "help": "for a model with no input quantizer: int8, uint4:0.25, bipolar",
     },
+    "--name": {"metavar": "MODULE", "help": "the Verilog module's name (default: iqflow_top)"},
     "--frames": {"metavar": "N", "type": int, "help": "how many (default: all of a file, or 100 generated)"},
     "--format": {"metavar": "F", "help": "cu8, cs8, cs16, cf32 or npy, if the file's name does not say"},
     "--level": {
@@ -55,7 +56,7 @@ _COMMANDS = (
         "build",
         "build",
         "compile a model into Verilog",
-        "model --board --rate --latency --clock --classes --input-format",
+        "model --board --rate --latency --clock --classes --input-format --name",
         "default --rate 2.4MS/s --latency 10us -o out",
     ),
     (

@@ -49,7 +49,7 @@ class Recording:
     last: NDArray[np.bool_]
     winners: Ints
     fifos: list[FifoTrace]
-    fired: list[int]  # Each stage's busy cycles.
+    fired: list[int]  # Each stage's busy cycles while the last frame came in.
     hung: bool
     broke_protocol: bool
 

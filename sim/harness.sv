@@ -28,7 +28,7 @@ module harness;
 
   int source, results, figures, resetting, frames_out;
   int traces[$fifos], held[$fifos], most_held[$fifos];
-  longint fired[$stages];
+  longint fired[$stages], busy[$stages];  // In the frame that is coming in, and in the one before.
   longint cycle, offered, quiet;
   logic running = 0, stalled = 0, idle_spell, stall_spell;
   logic [48:0] stalled_word;
@@ -61,6 +61,10 @@ module harness;
       rst <= 0;
       if (cycle >= 0) begin
 $probes
+        if (s_valid && s_ready && s_last) begin
+          busy = fired;
+          foreach (fired[n]) fired[n] = 0;
+        end
         if (stalled && (!m_valid || stalled_word != {m_last, m_user, m_data})) broke_protocol = 1;
         stalled = m_valid && !m_ready;
         stalled_word = {m_last, m_user, m_data};
@@ -93,7 +97,7 @@ $probes
       timed_out = quiet > run_patience;
       if (timed_out || frames_out >= run_frames && quiet > $linger && offered == run_frames * TRANSFERS && !s_valid) begin
         figures = $$fopen("figures.txt", "w");
-        foreach (fired[n]) $$fdisplay(figures, "%0d", fired[n]);
+        foreach (busy[n]) $$fdisplay(figures, "%0d", busy[n]);
         foreach (traces[n]) begin
           $$fdisplay(figures, "%0d", most_held[n]);
           $$fclose(traces[n]);

@@ -48,7 +48,7 @@ def measure(paced: Recording, interval: int, transfers: int, sheet: Datasheet) -
             StageFigures(
                 stage.name,
                 stage.multipliers,
-                busy_cycles=paced.fired[index] // frames,
+                busy_cycles=paced.fired[index],
                 mac_utilization=stage.macs / (interval * stage.multipliers) if stage.multipliers else None,
                 first_word_cycle=int(written.min()),
                 last_word_cycle=int(written.max()),

@@ -76,8 +76,9 @@ def verify(verilog: str, sheet: Datasheet, program: Program, codes: Ints) -> Ver
             interval = measure_interval(outcome.recording) if index == 0 else interval
 
     figures = None
-    if interval and note(paced := run(steady, Traffic(pace=interval))):
-        if not any(len(trace.cycles) % settling for trace in paced.recording.fifos):
+    if interval:
+        paced = run(steady, Traffic(pace=interval))
+        if note(paced) and not any(len(trace.cycles) % settling for trace in paced.recording.fifos):
             figures = measure(paced.recording, interval, harness.transfers, sheet)
     bad_frames = frozenset().union(*(verdict.bad_frames for verdict in verdicts))
     return Verification(

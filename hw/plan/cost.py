@@ -10,8 +10,6 @@ from iqflow.hw.plan.sweep import ceil_div
 from iqflow.hw.plan.units import AddUnit, ArrayUnit, Gain, ReplayUnit, RunningUnit, ScaleUnit, SearchUnit
 from iqflow.quant.codes import bits_for
 
-_BLOCK_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
-
 
 def stage_cost(plan: StagePlan, buffer_rows: int | None = None) -> Resources:
     bill: Counter[str] = Counter(lut=150, ff=100)
@@ -76,6 +74,6 @@ def _memory(bill: Counter[str], depth: int, bits: int, family: Family, *, writab
     if depth < 2 or not bits:
         return
     if family.storage(depth, writable=writable) is Storage.BLOCK:
-        bill["bram"] += min(ceil_div(depth, rows) * ceil_div(bits, width) for rows, width in _BLOCK_SHAPES)
+        bill["bram"] += family.blocks(depth, bits)
     else:
-        bill["lut"] += ceil_div(depth, family.lut_ram_depth) * bits * (3 if writable else 2) // 2
+        bill["lut"] += ceil_div(depth, family.lut_ram_depth or 16) * bits * (3 if writable else 2) // 2

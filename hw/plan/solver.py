@@ -67,7 +67,7 @@ class Solver:
         return design_cost(design).fits(self.limit)
 
     def smallest(self, interval: int) -> Design:
-        """For rate alone the stages do not interact, so each takes its smallest option that keeps up."""
+        """For rate alone the stages do not interact: each takes its smallest option that keeps up."""
         plans = (next(o.plan for o in options if o.plan.cycles <= interval) for options in self.options)
         return Design(tuple(plans), self._input_bytes(interval))
 
@@ -79,7 +79,7 @@ class Solver:
         return self.smallest(intervals[first]) if first < len(intervals) else None
 
     def soonest(self, interval: int, latency: int) -> Design:
-        """The smallest design that fits and meets both figures, or failing that the one nearest in latency."""
+        """The smallest design that fits and meets both figures, or else the one nearest in latency."""
         best = self.smallest(interval)
         pace = best.interval
         while best.latency > latency:

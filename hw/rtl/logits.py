@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from iqflow.hw.family import Family
 from iqflow.hw.plan.link import Link
+from iqflow.hw.plan.timing import LOGIT_LATENCY, TALLY_LATENCY
 from iqflow.hw.rtl.bus import delay_pulse, register, shape_of, words
 from iqflow.hw.rtl.fifo import CreditFifo
 from iqflow.hw.rtl.gearbox import Reader
@@ -36,7 +37,7 @@ class LogitPort(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, classes, shape = Module(), self._link.codes.channels, shape_of(self._link.codes)
         layout = data.StructLayout({"logit": shape, "last": 1, "winner": range(classes)})
-        depth = self._family.lut_ram_depth
+        depth = self._family.free_depth(LOGIT_LATENCY + TALLY_LATENCY)
         m.submodules.fifo = fifo = CreditFifo(layout, depth, self._family)
         m.submodules.reader = reader = Reader(self._link.cutting, shape)
         wiring.connect(m, wiring.flipped(self.i), reader.i)

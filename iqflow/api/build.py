@@ -18,7 +18,7 @@ from iqflow.hw.plan.cost import design_cost
 from iqflow.hw.plan.design import Design
 from iqflow.hw.plan.request import Request, choose
 from iqflow.hw.plan.solver import Solver
-from iqflow.hw.verilog import TOP, core_verilog
+from iqflow.hw.verilog import TOP, check_name, core_verilog
 from iqflow.quant.program import Program
 from iqflow.quant.storage import dump_program
 
@@ -34,13 +34,16 @@ def build(
     classes: Sequence[str] | None = None,
     input_format: str | None = None,
     input_shape: Sequence[int] = (1, 2, 1024),
+    name: str = TOP,
 ) -> Result:
     """Writes iqflow_top.v, model.onnx and build.json into `out`, and returns the latter.
 
     `model` is a QONNX file, a shipped model's name, or a Brevitas module that takes `input_shape`.
     The design is the smallest that sustains `rate` ("1/16", "2.4MS/s", "max") within `latency`
     ("400cycles", "5us") on `board`. Seconds become cycles at `clock` MHz, by default the board's.
+    `name` is that of the Verilog module, and the prefix of all others in the file.
     """
+    check_name(name)
     folder, target = Path(out), find_board(board)
     clock_mhz = target.clock_mhz if clock is None else clock
     request = Request.parse(rate, latency, clock_mhz)
@@ -51,8 +54,12 @@ def build(
     design = plan_design(program, request, target, clock_mhz)
 
     log.info("generating Verilog for %d stages with %d multipliers", len(design.plans), design.multipliers)
-    files = {VERILOG: core_verilog(design).encode(), MODEL: compiled.onnx, PROGRAM: dump_program(program)}
-    sheet, estimate = Datasheet.of(design, TOP), design_cost(design)
+    files = {
+        VERILOG: core_verilog(design, name).encode(),
+        MODEL: compiled.onnx,
+        PROGRAM: dump_program(program),
+    }
+    sheet, estimate = Datasheet.of(design, name), design_cost(design)
     summary = {
         "board": target.name,
         "assumed_clock_mhz": clock_mhz,

@@ -26,7 +26,7 @@ def digest(content: bytes) -> str:
 
 
 def write_build(folder: Path, files: Mapping[str, bytes], summary: Mapping[str, Any]) -> dict[str, Any]:
-    """build.json comes last and names the other files' digests, so a build cut short is never taken for whole."""
+    """build.json comes last and has the other files' digests, so that a build cut short is noticed."""
     stored = {
         "format": FORMAT,
         **summary,
