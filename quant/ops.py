@@ -33,6 +33,11 @@ class Window:
     def is_padded(self, length: int) -> bool:
         return self.pad_left > 0 or self.pad_right(length) > 0
 
+    def padded_taps(self, length: int) -> NDArray[np.bool_]:
+        """Whether each tap falls on padding in some window."""
+        first = np.arange(self.kernel) * self.dilation - self.pad_left
+        return (first < 0) | (first + (self.count - 1) * self.stride >= length)
+
 
 @dataclass(frozen=True, eq=False)
 class Conv:
@@ -56,12 +61,13 @@ class Conv:
         return self.groups == 1 and self.window == Window(count=length, kernel=1)
 
     def output(self, codes: Codes) -> Codes:
-        if self.window.is_padded(codes.length):
-            codes = codes.including(self.pad_code)
-        outputs = len(self.weights)
+        # Tap by tap, so that merging a convolution into a wider window leaves its range as it was.
+        padded, with_pad = self.window.padded_taps(codes.length)[:, None], codes.including(self.pad_code)
         low, high = (
-            np.repeat(end.reshape(self.groups, 1, -1), outputs // self.groups, axis=0)
-            for end in (codes.low, codes.high)
+            np.where(padded, wide.reshape(self.groups, 1, -1), end.reshape(self.groups, 1, -1)).repeat(
+                len(self.weights) // self.groups, axis=0
+            )
+            for end, wide in ((codes.low, with_pad.low), (codes.high, with_pad.high))
         )
         ends = self.weights * low, self.weights * high
         return Codes(self.window.count, np.minimum(*ends).sum((1, 2)), np.maximum(*ends).sum((1, 2)))

@@ -141,7 +141,9 @@ def _check_order(stage: Stage, trace: tuple[Codes, ...]) -> None:
     for index, (op, codes) in enumerate(zip(stage.ops, trace, strict=False)):
         if index == 0 and buffered:
             continue
-        if (isinstance(op, Conv) and may_convolve_again and op.is_pointwise(codes.length)) or (isinstance(op, Pool) and op.is_running(codes.length)):
+        if (isinstance(op, Conv) and may_convolve_again and op.is_pointwise(codes.length)) or (
+            isinstance(op, Pool) and op.is_running(codes.length)
+        ):
             may_convolve_again = False
         elif isinstance(op, Conv | Pool):
             raise ValueError(f"operation {index} of stage {stage.name!r} needs a line buffer of its own")

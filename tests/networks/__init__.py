@@ -1,0 +1,1 @@
+"""Networks for tests, and an evaluator of them that shares no code with the compiler."""

@@ -1,0 +1,249 @@
+"""Evaluates an ONNX or QONNX model in float64, tensor by tensor, as the operators' specifications say."""
+
+import math
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from torch.nn import functional
+
+ROUND = {
+    "ROUND": np.round,
+    "HALF_EVEN": np.round,
+    "FLOOR": np.floor,
+    "CEIL": np.ceil,
+    "DOWN": np.trunc,
+    "UP": lambda x: np.sign(x) * np.ceil(np.abs(x)),
+    "HALF_UP": lambda x: np.sign(x) * np.floor(np.abs(x) + 0.5),
+    "HALF_DOWN": lambda x: np.sign(x) * np.ceil(np.abs(x) - 0.5),
+}
+QUANTIZERS = {"Quant", "IntQuant", "BipolarQuant", "Trunc", "DequantizeLinear", "MultiThreshold"}
+DECISIONS = {"Softmax", "LogSoftmax", "ArgMax", "Sigmoid", "Sign", "BipolarQuant"}
+
+
+def model_input(model: onnx.ModelProto) -> tuple[str, tuple[int, ...]]:
+    """The input's name and shape, with 1 for a dynamic batch."""
+    stored = {tensor.name for tensor in model.graph.initializer}
+    source = next(each for each in model.graph.input if each.name not in stored)
+    return source.name, tuple(dim.dim_value or 1 for dim in source.type.tensor_type.shape.dim)
+
+
+def logits_name(model: onnx.ModelProto) -> str:
+    """The output, or what goes into the decisions that end the model."""
+    writers = {node.output[0]: node for node in model.graph.node}
+    name = model.graph.output[0].name
+    while writers[name].op_type in DECISIONS:
+        name = writers[name].input[0]
+    return name
+
+
+def run_model(model: onnx.ModelProto, x: np.ndarray) -> dict[str, np.ndarray]:
+    """Every tensor, for one input of the model's own shape."""
+    values = {tensor.name: _widened(numpy_helper.to_array(tensor)) for tensor in model.graph.initializer}
+    values[model_input(model)[0]] = x.astype(np.float64)
+    for node in model.graph.node:
+        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+        attributes = {k: v.decode() if isinstance(v, bytes) else v for k, v in attributes.items()}
+        results = OPERATORS[node.op_type](
+            *(values[name] if name else None for name in node.input), **attributes
+        )
+        if node.op_type == "Split":
+            values.update(zip(node.output, results, strict=True))
+        else:
+            values[node.output[0]] = np.asarray(results)
+    return values
+
+
+def _widened(array):
+    return array.astype(np.float64) if array.dtype.kind == "f" else array
+
+
+def _limits(bits, signed, narrow):
+    return (-(2 ** (bits - 1)) + narrow, 2 ** (bits - 1) - 1) if signed else (0, 2**bits - 1 - narrow)
+
+
+def _quant(x, scale, zero, bits, *, signed, narrow, rounding_mode="ROUND"):
+    level = x / scale + zero
+    if bits == 1 and signed:
+        return (np.where(level >= 0, 1, -1) - zero) * scale
+    return (ROUND[rounding_mode.upper()](np.clip(level, *_limits(bits, signed, narrow))) - zero) * scale
+
+
+def _trunc(x, scale, zero, in_bits, *rest, rounding_mode, signed=1, narrow=0):
+    level, rounded = np.round(x / scale + zero), ROUND[rounding_mode.upper()]
+    if len(rest) == 1:
+        return (rounded(level / 2 ** (in_bits - rest[0])) - zero) * scale
+    ratio = 2 ** np.round(np.log2(rest[0] / scale))
+    return (rounded(np.clip(level / ratio, *_limits(rest[1], signed, narrow))) - zero / ratio) * rest[0]
+
+
+def _along(values, x, axis):
+    return (
+        values.reshape([-1 if each == axis % x.ndim else 1 for each in range(x.ndim)])
+        if values.size > 1
+        else values.reshape(())
+    )
+
+
+def _quantize_linear(x, scale, zero, *, axis=1, **_):
+    kind = np.iinfo(zero.dtype)
+    return np.clip(np.round(x / _along(scale, x, axis)) + _along(zero, x, axis), kind.min, kind.max)
+
+
+def _dequantize_linear(x, scale, zero=None, *, axis=1, **_):
+    return (x.astype(np.float64) - (0 if zero is None else _along(zero, x, axis))) * _along(scale, x, axis)
+
+
+def _multi_threshold(x, thresholds, *, out_scale=1.0, out_bias=0.0, **_):
+    return sum(x >= _along(column, x, 1) for column in thresholds.T) * out_scale + out_bias
+
+
+def _edges(x, kernel, strides, dilations, pads, auto_pad):
+    if not auto_pad.startswith("SAME"):
+        return list(zip(pads[: len(kernel)], pads[len(kernel) :], strict=True))
+    edges = []
+    for size, k, s, d in zip(x.shape[2:], kernel, strides, dilations, strict=True):
+        total = max((math.ceil(size / s) - 1) * s + (k - 1) * d + 1 - size, 0)
+        small, large = total // 2, total - total // 2
+        edges.append((small, large) if auto_pad == "SAME_UPPER" else (large, small))
+    return edges
+
+
+def _conv(x, w, b=None, *, group=1, strides=None, dilations=None, pads=None, auto_pad="", kernel_shape=None):
+    rank = x.ndim - 2
+    strides, dilations = strides or [1] * rank, dilations or [1] * rank
+    x = np.pad(
+        x, [(0, 0), (0, 0), *_edges(x, w.shape[2:], strides, dilations, pads or [0] * 2 * rank, auto_pad)]
+    )
+    convolve = functional.conv1d if rank == 1 else functional.conv2d
+    y = convolve(torch.tensor(x), torch.tensor(w), None, strides, 0, dilations, group).numpy()
+    return y if b is None else y + _along(b, y, 1)
+
+
+def _pool(x, is_max, *, kernel_shape, strides=None, dilations=None, pads=None, auto_pad="", **options):
+    rank = x.ndim - 2
+    strides, dilations = strides or [1] * rank, dilations or [1] * rank
+    edges = _edges(x, kernel_shape, strides, dilations, pads or [0] * 2 * rank, auto_pad)
+    divisor = np.ones((1, 1, *[1] * rank))
+    for axis, k, s, d, (left, right) in zip(
+        range(2, x.ndim), kernel_shape, strides, dilations, edges, strict=True
+    ):
+        size, parts, counts = x.shape[axis], [], []
+        count = (math.ceil if options.get("ceil_mode") else math.floor)(
+            (size + left + right - (k - 1) * d - 1) / s
+        ) + 1
+        for start in range(-left, count * s - left, s):
+            if start >= size and options.get("ceil_mode"):
+                break
+            taps = [p for p in range(start, start + k * d, d) if p < size + right]
+            inside = x.take([p for p in taps if 0 <= p < size], axis)
+            parts.append(inside.max(axis) if is_max else inside.sum(axis))
+            counts.append(len(taps) if options.get("count_include_pad") else inside.shape[axis])
+        x = np.stack(parts, axis)
+        divisor = divisor * _along(np.array(counts), x, axis)
+    return x if is_max else x / divisor
+
+
+def _batch_norm(x, gamma, beta, mean, variance, *, epsilon=float(np.float32(1e-5)), **_):
+    gamma, beta, mean, variance = (_along(each, x, 1) for each in (gamma, beta, mean, variance))
+    return (x - mean) / np.sqrt(variance + epsilon) * gamma + beta
+
+
+def _gemm(a, b, c=0, *, alpha=1.0, beta=1.0, transA=0, transB=0):  # noqa: N803
+    return alpha * ((a.T if transA else a) @ (b.T if transB else b)) + beta * c
+
+
+def _slice(x, starts, ends, axes=None, steps=None):
+    for n, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        axis = n if axes is None else axes[n]
+        x = x.take(np.arange(x.shape[axis])[start : end : 1 if steps is None else steps[n]], axis)
+    return x
+
+
+def _reduce(function):
+    return lambda x, axes=None, *, keepdims=1, **_: function(x, tuple(axes), keepdims=bool(keepdims))
+
+
+def _softmax(x, *, axis=-1):
+    return torch.tensor(x).softmax(axis).numpy()
+
+
+def _through_torch(function):
+    return lambda x, **options: function(torch.tensor(x), **options).numpy()
+
+
+def _cast(x, *, to, **_):
+    return (
+        _widened(x.astype(onnx.helper.tensor_dtype_to_np_dtype(to)))
+        if to != onnx.TensorProto.FLOAT
+        else x.astype(np.float64)
+    )
+
+
+OPERATORS = {
+    "Quant": _quant,
+    "IntQuant": _quant,
+    "BipolarQuant": lambda x, scale: np.where(x >= 0, 1, -1) * scale,
+    "Trunc": _trunc,
+    "QuantizeLinear": _quantize_linear,
+    "DequantizeLinear": _dequantize_linear,
+    "MultiThreshold": _multi_threshold,
+    "Conv": _conv,
+    "Gemm": _gemm,
+    "MatMul": np.matmul,
+    "BatchNormalization": _batch_norm,
+    "MaxPool": lambda x, **options: _pool(x, True, **options),
+    "AveragePool": lambda x, **options: _pool(x, False, **options),
+    "GlobalAveragePool": lambda x: x.mean(tuple(range(2, x.ndim)), keepdims=True),
+    "GlobalMaxPool": lambda x: x.max(tuple(range(2, x.ndim)), keepdims=True),
+    "ReduceMean": _reduce(np.mean),
+    "ReduceMax": _reduce(np.max),
+    "ReduceSum": _reduce(np.sum),
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": lambda a, b: a // b if a.dtype.kind == b.dtype.kind == "i" else a / b,
+    "Neg": np.negative,
+    "Pow": np.power,
+    "Max": np.maximum,
+    "Min": np.minimum,
+    "Ceil": np.ceil,
+    "Floor": np.floor,
+    "Round": np.round,
+    "Sign": np.sign,
+    "Relu": lambda x: np.maximum(x, 0),
+    "Clip": lambda x, min=None, max=None: np.clip(x, min, max),
+    "LeakyRelu": lambda x, *, alpha: np.where(x < 0, x * alpha, x),
+    "PRelu": lambda x, slope: np.where(x < 0, x * slope, x),
+    "HardSigmoid": lambda x, *, alpha, beta=0.5: np.clip(x * alpha + beta, 0, 1),
+    "Sigmoid": _through_torch(torch.sigmoid),
+    "Tanh": np.tanh,
+    "Atan": np.arctan,
+    "Erf": _through_torch(torch.erf),
+    "Exp": np.exp,
+    "Softplus": lambda x: np.logaddexp(x, 0),
+    "Softsign": _through_torch(functional.softsign),
+    "Elu": _through_torch(functional.elu),
+    "Celu": _through_torch(functional.celu),
+    "Selu": lambda x, *, alpha, gamma: gamma * functional.elu(torch.tensor(x), alpha).numpy(),
+    "Softmax": _softmax,
+    "LogSoftmax": lambda x, *, axis=-1: torch.tensor(x).log_softmax(axis).numpy(),
+    "ArgMax": lambda x, *, axis=0, keepdims=1, **_: x.argmax(axis, keepdims=bool(keepdims)),
+    "Identity": lambda x: x,
+    "Dropout": lambda x, *_, **__: x,
+    "Cast": _cast,
+    "Constant": lambda *, value: _widened(numpy_helper.to_array(value)),
+    "ConstantOfShape": lambda shape, *, value: np.full(shape, numpy_helper.to_array(value).item()),
+    "Shape": lambda x, *, start=0, end=None: np.array(x.shape[start:end]),
+    "Gather": lambda x, indices, *, axis=0: x.take(indices, axis),
+    "Concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "Split": lambda x, split, *, axis: np.split(x, np.cumsum(split)[:-1], axis),
+    "Slice": _slice,
+    "Reshape": lambda x, shape, **_: x.reshape([n or x.shape[axis] for axis, n in enumerate(shape)]),
+    "Flatten": lambda x, *, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
+    "Transpose": lambda x, *, perm=None: x.transpose(perm),
+    "Squeeze": lambda x, axes=None: x.squeeze(None if axes is None else tuple(axes)),
+    "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)),
+    "Pad": lambda x, pads, *_, **__: np.pad(x, np.reshape(pads, (2, -1)).T),
+}
