@@ -21,7 +21,8 @@ class Agreement:
     def __str__(self) -> str:
         return (
             f"the model with added quantizers picks the original's class on {self.same_class:.1%} of "
-            f"{self.frames} seeded noise frames, and no logit moves by more than {self.logit_error:.2g} of the largest"
+            f"{self.frames} seeded noise frames, and no logit moves by more than "
+            f"{self.logit_error:.2g} of the largest"
         )
 
 

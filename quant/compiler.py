@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 
 from iqflow.common.errors import InputError
@@ -15,15 +16,14 @@ from iqflow.quant.fusion.groups import Group, fuse
 from iqflow.quant.fusion.siblings import merge_siblings
 from iqflow.quant.graph import Graph
 from iqflow.quant.importer.amend import ADDED_BITS, with_quantizer
-from iqflow.quant.importer.files import load_model
+from iqflow.quant.importer.files import ModelFile, load_model
 from iqflow.quant.importer.reader import Imported, import_model, refusal
+from iqflow.quant.lowering.draft import Memo
 from iqflow.quant.lowering.entry import find_entry
-from iqflow.quant.lowering.lower import Memo, lower
+from iqflow.quant.lowering.lower import lower
 from iqflow.quant.lowering.missing import MissingQuantizerError
 from iqflow.quant.passes import simplify
 from iqflow.quant.program import Program
-
-MAX_CLASSES = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,16 @@ def compile_model(
 
     `input_format` says what the input bytes are, for a model with no input quantizer.
     """
-    file = load_model(model)
+    try:
+        with np.errstate(all="ignore"):
+            return _compile(load_model(model), classes, input_format)
+    except OverflowError as error:
+        raise InputError(
+            "the model's scales multiply to more than a float64 holds; check the training"
+        ) from error
+
+
+def _compile(file: ModelFile, classes: Sequence[str] | None, input_format: str | None) -> Compiled:
     original = import_model(file.proto)
     metadata = {entry.key: entry.value for entry in file.proto.metadata_props}
     names = _class_names(classes, metadata.get("classes"), original.graph.output.channels)
@@ -128,10 +137,6 @@ def _with_missing(
 
 
 def _class_names(given: Sequence[str] | None, stored: str | None, count: int) -> tuple[str, ...]:
-    if count > MAX_CLASSES:
-        raise InputError(
-            f"the model has {count:,} outputs, but at most {MAX_CLASSES:,} are supported; pool them"
-        )
     if given is None and stored is None:
         return tuple(str(index) for index in range(count))
     names = _parse_names(stored or "") if given is None else tuple(given)

@@ -22,7 +22,7 @@ def run_streams(program: Program, codes: Ints) -> list[Ints]:
 
 def run_logits(program: Program, codes: Ints) -> Ints:
     """The logits, (frames, classes), worked out a few frames at a time to bound the memory."""
-    batches = torch.from_numpy(codes).split(32)
+    batches = torch.split(torch.from_numpy(codes), 32)
     return torch.cat([torch.from_numpy(run_streams(program, b.numpy())[-1][:, 0]) for b in batches]).numpy()
 
 
@@ -57,6 +57,6 @@ def _windows(x: Tensor, window: Window, fill: int) -> Tensor:
 
 
 def _convolve(conv: Conv, x: Tensor) -> Tensor:
-    windows = _windows(x, conv.window, conv.pad_code).unflatten(2, (conv.groups, -1))
-    weights = torch.tensor(conv.weights).unflatten(0, (conv.groups, -1))
+    windows = torch.unflatten(_windows(x, conv.window, conv.pad_code), 2, (conv.groups, -1))
+    weights = torch.unflatten(torch.tensor(conv.weights), 0, (conv.groups, -1))
     return torch.einsum("fpgik,goki->fpgo", windows, weights).flatten(2)

@@ -49,7 +49,7 @@ def fold_batch_norm(graph: Graph) -> Graph:
 
 
 def absorb_padding(graph: Graph) -> Graph:
-    """Moves padding past whatever keeps zero at zero, and into the window of a convolution."""
+    """Moves padding past whatever keeps zero at zero, and into the window of a convolution or an average."""
 
     def rule(node: Node, _: IsPrivate) -> Node | None:
         if not node.inputs or not isinstance(pad := node.source.op, g.Pad):
@@ -57,7 +57,7 @@ def absorb_padding(graph: Graph) -> Graph:
         match op := node.op:
             case g.Pad():
                 return _absorb(node, g.Pad(pad.left + op.left, pad.right + op.right))
-            case g.Conv():
+            case g.Conv() | g.AveragePool():
                 window = replace(op.window, pad_left=op.window.pad_left + pad.left)
                 return _absorb(node, replace(op, window=window))
         if not isinstance(op, g.Elementwise) or apply(op, np.zeros((1, 1, node.channels))).any():

@@ -35,6 +35,13 @@ def with_quantizer(
         for node in graph.node:
             node.input[:] = [result if each == tensor else each for each in node.input]
 
+    # QONNX's executor wants every tensor's shape, so the new tensor gets that of its twin.
+    for known in [*graph.value_info, *graph.output]:
+        if known.name == (result if source == name else source):
+            graph.value_info.add(name=name, type=known.type)
+    for weights in graph.initializer:
+        if weights.name == source and all(known.name != name for known in graph.value_info):
+            graph.value_info.append(onnx.helper.make_tensor_value_info(name, weights.data_type, weights.dims))
     parameters = {f"{name}_scale": scale, f"{name}_zero_point": 0, f"{name}_bits": ADDED_BITS}
     for key, value in parameters.items():
         array = np.asarray(value, np.float32)

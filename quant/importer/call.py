@@ -16,6 +16,8 @@ from iqflow.quant.rounding import Floats
 
 Array = NDArray[Any]
 
+MAX_CHANNELS = 1 << 16
+
 
 class UnsupportedError(Exception):
     """Why one node cannot be compiled, and what to do about it."""
@@ -109,6 +111,11 @@ class Call:
         channels = inputs[0].channels if channels is None else channels
         if min(length, channels) < 1:
             raise UnsupportedError("its output is empty; use a longer frame or a smaller window")
+        if channels > MAX_CHANNELS:
+            raise UnsupportedError(
+                f"it gives {channels:,} values at one position, but at most {MAX_CHANNELS:,} are supported; "
+                "pool before it, or use fewer channels"
+            )
         check_size((length, channels))
         return Node(op, inputs, length, channels, (self.name,))
 

@@ -8,7 +8,7 @@ import onnx
 from iqflow.common.errors import InputError
 from iqflow.quant import graph as g
 from iqflow.quant.importer import layout
-from iqflow.quant.importer.call import View
+from iqflow.quant.importer.call import MAX_CHANNELS, View
 from iqflow.quant.importer.files import node_name
 
 MAX_FRAME_VALUES = 1 << 20
@@ -19,7 +19,8 @@ _SLIDING = "Conv", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool
 
 def find_logits(graph: onnx.GraphProto, producers: dict[str, int]) -> tuple[str, list[str]]:
     """The tensor ahead of any final decision, and a note on each decision that is dropped."""
-    found, notes = set(), {}
+    found: set[str] = set()
+    notes: dict[str, None] = {}
     for output in graph.output:
         logits = tensor = output.name
         while tensor in producers:
@@ -38,7 +39,7 @@ def find_logits(graph: onnx.GraphProto, producers: dict[str, int]) -> tuple[str,
 
 def find_input(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> onnx.ValueInfoProto:
     read = {name for node in nodes for name in node.input} - {each.name for each in graph.initializer}
-    inputs = [each for each in graph.input if each.name in read]
+    inputs: list[onnx.ValueInfoProto] = [each for each in graph.input if each.name in read]
     if len(inputs) != 1:
         names = [each.name for each in inputs]
         raise InputError(f"the logits depend on the inputs {names}; export the model with exactly one")
@@ -75,7 +76,11 @@ def input_views(source: onnx.ValueInfoProto, nodes: list[onnx.NodeProto]) -> lis
         axes = [1, 2] if _is_transposed(source.name, nodes) else [2, 1]
     else:
         axes = sorted([3, 2], key=lambda axis: -shape[axis]) + [1] * (shape[1] > 1)
-    return [stream(axis) for axis in axes]
+    # If the layers cannot stream along the likeliest axis, a longer one may be time.
+    views = [stream(axis) for axis in axes if axis == axes[0] or shape[axis] > shape[axes[0]]]
+    if views[0].node.channels > MAX_CHANNELS:
+        raise InputError(f"input {source.name!r} has more than {MAX_CHANNELS:,} channels; put time last")
+    return views
 
 
 def _is_transposed(tensor: str, nodes: list[onnx.NodeProto]) -> bool:

@@ -91,7 +91,7 @@ OPERATORS: dict[str, Operator] = {
 
 _ADVICE = {
     "Softmax LogSoftmax ArgMax Sign": "it is supported only at the end of the network; remove it here",
-    "Gelu HardSwish Mish Swish Abs Pow Sin Cos": "it is not monotone; use ReLU or another monotone activation",
+    "Gelu HardSwish Mish Swish Abs Pow Sin Cos": "it is not monotone; use a monotone activation, as ReLU is",
     "LSTM GRU RNN QuantLSTMCell Loop Scan If": "recurrence and control flow do not stream; use convolutions",
     "LayerNormalization InstanceNormalization GroupNormalization LpNormalization RMSNormalization LRN": (
         "it normalizes by statistics of the signal; use batch norm"

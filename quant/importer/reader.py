@@ -47,20 +47,16 @@ def import_model(model: onnx.ModelProto) -> Imported:
     order = files.live_nodes(graph, producers, logits)
     nodes = [graph.node[index] for index in order]
     source = ends.find_input(graph, nodes)
-    attempts, errors = [], []
+    errors = []
     for view in ends.input_views(source, nodes):
         reader = _Reader(graph, source.name, view)
         try:
             result = reader.read(order, logits)
+            break
         except InputError as error:
             errors.append(error)
-            continue
-        attempts.append((result, reader))
-        if not _early_moves(result):
-            break
-    if not attempts:
+    else:
         raise errors[0]
-    result, reader = min(attempts, key=lambda attempt: _early_moves(attempt[0]))
     views = {name: each for name, each in reader.tensors.items() if isinstance(each, View)}
     layouts = {name: view.index if view.batch == 1 else view.index[:1] for name, view in views.items()}
     declared = reader.annotations.get(source.name)
@@ -72,15 +68,6 @@ def import_model(model: onnx.ModelProto) -> Imported:
 def refusal(lines: list[str]) -> InputError:
     count = "1 node" if len(lines) == 1 else f"{len(lines)} nodes"
     return InputError("\n  ".join([f"{count} of the model cannot be compiled:", *lines]))
-
-
-def _early_moves(graph: g.Graph) -> int:
-    """How often the input is rearranged ahead of any layer, which hints at a wrong choice of axes."""
-    early = {graph.nodes[0]}
-    for node in graph.nodes[1:]:
-        if node.source in early and not isinstance(node.op, g.Conv | g.MaxPool | g.AveragePool):
-            early.add(node)
-    return sum(isinstance(node.op, g.Gather) for node in early)
 
 
 class _Reader:

@@ -40,7 +40,7 @@ class Bounds:
 
     def met_by(self, x: Fraction) -> Flags:
         margin = x.numerator * self.bottom - self.tops * x.denominator
-        return np.where(self.strict, margin > 0, margin >= 0)
+        return np.asarray(np.where(self.strict, margin > 0, margin >= 0))
 
     def settled(self, always: Flags | bool = False, never: Flags | bool = False) -> "Bounds":
         open_ = ~(self.always | self.never)

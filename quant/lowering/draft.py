@@ -1,5 +1,6 @@
 """The program under construction, and the real values that its streams stand for."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -7,12 +8,15 @@ import numpy as np
 
 from iqflow.quant.codes import Codes
 from iqflow.quant.graph import Node
-from iqflow.quant.lowering.curves import Curve
+from iqflow.quant.lowering.curves import Curve, Line
 from iqflow.quant.lowering.scaling import LIMIT
 from iqflow.quant.lowering.thresholds import TooWideError
-from iqflow.quant.ops import Add, Affine, Conv, Op, Pool, Reduction, Reweight, Source
+from iqflow.quant.ops import Add, Affine, Conv, Op, Pool, Reduction, Requantize, Reweight, Source
 from iqflow.quant.program import Stage
 from iqflow.quant.sources import Sources, joined, select
+
+# Thresholds worked out so far, which a model that gains a quantizer mostly keeps.
+Memo = dict[Hashable, Requantize]
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,9 @@ class Value:
 @dataclass
 class Draft:
     streams: list[Codes]
+    memo: Memo
+    values: dict[Node, Value] = field(default_factory=dict)
+    linears: dict[Node, tuple[Value, list[Line]]] = field(default_factory=dict)  # Those in linear form.
     depths: list[int] = field(default_factory=lambda: [0])  # How many windows lie before each stream.
     stages: list[Stage] = field(default_factory=list)
 

@@ -1,4 +1,4 @@
-"""Puts the logits on one scale, within 32 bits. Only here is anything rounded that the model does not round."""
+"""Puts the logits on one scale, within 32 bits. Only here is anything rounded beyond the model."""
 
 import math
 from collections.abc import Sequence

@@ -5,11 +5,18 @@ from fractions import Fraction
 
 import numpy as np
 
-from iqflow.quant.exact import ONE, power_of_two_above
+from iqflow.quant import graph as g
+from iqflow.quant.exact import ONE, ZERO, common_unit, power_of_two_above
 from iqflow.quant.graph import Node
-from iqflow.quant.lowering.curves import value_at
+from iqflow.quant.lowering.curves import (
+    Clamp,
+    Line,
+    slope_of,
+    value_at,
+)
 from iqflow.quant.lowering.draft import Draft, Value
 
+MAC_BITS = 18  # Unrounded values this narrow cost a MAC no more than an added quantizer's codes would.
 _CODES = 1 << 16
 
 
@@ -24,7 +31,7 @@ class MissingQuantizerError(Exception):
     signed: bool
 
 
-def real_range(draft: Draft, value: Value) -> tuple[Fraction, Fraction]:
+def _real_range(draft: Draft, value: Value) -> tuple[Fraction, Fraction]:
     """Bounds on all channels of `value`, whatever the input is."""
     codes = draft.codes_of(value.sources)
     ends: list[list[Fraction]] = [
@@ -38,7 +45,7 @@ def real_range(draft: Draft, value: Value) -> tuple[Fraction, Fraction]:
     return min(reals), max(reals)
 
 
-def quantizer_for(
+def _quantizer_for(
     reader: Node, node: Node, span: tuple[Fraction, Fraction], grid: Fraction = ONE, slot: int | None = None
 ) -> MissingQuantizerError:
     """The finest quantizer that never clips `span` and whose scale is `grid` times a power of two."""
@@ -48,9 +55,59 @@ def quantizer_for(
     while not node.tensor:  # It only moves data, so its source will do.
         node = node.source
     tensor = node.tensor if slot is None else reader.tensor
-    return MissingQuantizerError(reader, tensor, slot, to_float32(scale), signed)
+    return MissingQuantizerError(reader, tensor, slot, _to_float32(scale), signed)
 
 
-def to_float32(value: Fraction) -> float:
+def _to_float32(value: Fraction) -> float:
     limits = np.finfo(np.float32)
     return float(np.float32(min(max(value, Fraction(float(limits.tiny))), Fraction(float(limits.max)))))
+
+
+def missing_after(draft: Draft, node: Node, reader: Node, grid: Fraction = ONE) -> MissingQuantizerError:
+    """Asks for a quantizer after `node`, or first for one that makes the sum inside it simple."""
+    value = draft.values[node]
+    if (add := _open_sum(draft, node)) is not None:
+        return missing_operand(draft, add)
+    return _quantizer_for(reader, node, _real_range(draft, value), grid)
+
+
+def _open_sum(draft: Draft, node: Node) -> Node | None:
+    """A sum with no simple ratio that reaches `node` with no quantizer or convolution between."""
+    stack, seen = [node], set()
+    while stack:
+        if (each := stack.pop()) in seen or each not in draft.values:
+            continue
+        seen.add(each)
+        if (addend := draft.values[each].addend) is not None:
+            return addend.node
+        if not isinstance(each.op, g.Conv | g.Quantize | g.Add):
+            stack += each.inputs
+    return None
+
+
+def missing_operand(draft: Draft, add: Node) -> MissingQuantizerError:
+    """Rounds one operand of `add` to a finer copy of the other's grid, so that shifts align them."""
+    values = [draft.values[source] for source in add.inputs]
+    early = min(range(2), key=lambda slot: draft.depth_of(values[slot].sources))
+    grids = [grid_of(draft, value) for value in values]
+    kept = early if grids[early] else 1 - early
+    slot = 1 - kept if grids[kept] else early
+    spans = [_real_range(draft, value) for value in values]
+    span = spans[slot]
+    if grids[kept]:  # The sum should fit 16 bits too.
+        sign = -1 if add.op == g.Add(subtracts=True) else 1
+        ends = [*span, *(a + sign * b for a in spans[0] for b in spans[1])]
+        span = min(ends), max(ends)
+    own = slot if values[slot].rounded and add.tensor else None
+    return _quantizer_for(add, add.inputs[slot], span, grids[kept] or ONE, own)
+
+
+def grid_of(draft: Draft, value: Value) -> Fraction | None:
+    """The one float32 step of a narrow value, if it has one."""
+    codes = draft.codes_of(value.sources)
+    steps = {abs(slope_of(curve)) for curve in value.curves} - {ZERO}
+    straight = all(isinstance(step, Line | Clamp) for curve in value.curves for step in curve)
+    if value.addend is not None or not straight or codes.bits > MAC_BITS or not steps:
+        return None
+    unit, multiples = common_unit(list(steps))
+    return unit if all(m.bit_count() == 1 for m in multiples) and _to_float32(unit) == unit else None

@@ -43,7 +43,7 @@ class _Channel:
 def fit_scaling(
     op: Requantize, codes: Codes, slopes: Sequence[Fraction], low: Ints, high: Ints
 ) -> Scaling | None:
-    """A scaling clamped to `low` and `high` that equals `op` on all of `codes`, if there is one near `slopes`."""
+    """A scaling near `slopes`, clamped to `low` and `high`, that equals `op` on all of `codes`."""
     signed, out = codes.scaled(op.sign), op.output(codes)
     if (out.low < low).any() or (out.high > high).any():
         return None

@@ -13,6 +13,7 @@ from iqflow.quant.rounding import Rounding
 
 MAX_STEPS = 1 << 18
 _MAX_TABLE = 1 << 25
+_UNCLAMPED = 1 << 32  # A range wider than this is only nominal.
 _FAR = 1 << 200
 
 
@@ -25,6 +26,8 @@ def requantizer(curves: Sequence[Curve], codes: Codes, low: int, high: int) -> R
     op = find_thresholds(curves, codes, low, high)
     if any(Snap(Rounding.BIPOLAR) in curve for curve in curves):
         return op
+    if high - low > _UNCLAMPED:
+        low, high = op.base, op.base + op.thresholds.shape[1]
     limits = np.array([_limits(curve, low, high) for curve in curves], np.int64)
     return replace(op, scaling=fit_scaling(op, codes, [slope_of(curve) for curve in curves], *limits.T))
 

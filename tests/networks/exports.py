@@ -20,6 +20,7 @@ class Residual(nn.Module):
     """A causal stem, an identity and a projected residual block, an average pool and a dense head."""
 
     shape = 2, 32
+    bias_quant = Int32Bias
 
     def __init__(self):
         super().__init__()
@@ -29,13 +30,19 @@ class Residual(nn.Module):
         self.joined = qnn.QuantReLU(bit_width=6)
         self.down, self.projection = _unit(6, 8, 3, padding=1, stride=2), _unit(6, 8, 1, stride=2)
         self.pool = nn.Sequential(qnn.QuantReLU(bit_width=6), nn.AdaptiveAvgPool1d(1))
-        self.head = qnn.QuantLinear(8, 4, input_quant=Int8ActPerTensorFloat, bias_quant=Int32Bias)
+        self.head = qnn.QuantLinear(8, 4, input_quant=Int8ActPerTensorFloat, bias_quant=self.bias_quant)
 
     def forward(self, x):
         x = self.stem(self.entry(x))
         x = self.joined(self.body(x) + x)
         x = self.pool(self.down(x) + self.projection(x))
         return self.head(x.view(x.size(0), -1))
+
+
+class FloatBiasResidual(Residual):
+    """Brevitas cannot write a quantized bias as QCDQ through dynamo."""
+
+    bias_quant = None
 
 
 class Classic(nn.Module):
@@ -93,7 +100,7 @@ EXPORTS = {
     "residual_dynamo_batch_8": partial(export, Residual, dynamo=True, batch=8),
     "residual_dynamic_batch": partial(export, Residual, dynamic=True),
     "residual_qcdq": partial(export, Residual, qcdq=True),
-    "residual_qcdq_dynamo": partial(export, Residual, qcdq=True, dynamo=True),
+    "residual_qcdq_dynamo": partial(export, FloatBiasResidual, qcdq=True, dynamo=True),
     "classic_traced": partial(export, Classic),
     "classic_dynamo": partial(export, Classic, dynamo=True),
     "classic_qcdq": partial(export, Classic, qcdq=True),

@@ -1,0 +1,39 @@
+"""Emits the requantizations that curves stand for."""
+
+from collections.abc import Callable, Sequence
+
+from iqflow.quant import ops
+from iqflow.quant.codes import Codes
+from iqflow.quant.lowering.curves import (
+    Curve,
+)
+from iqflow.quant.lowering.draft import Draft
+from iqflow.quant.lowering.thresholds import is_identity, requantizer
+from iqflow.quant.sources import Sources
+
+
+def requantize(
+    draft: Draft, sources: Sources, curves: Sequence[Curve], low: int, high: int, origins: tuple[str, ...]
+) -> Sources:
+    """Requantizes each part of a concatenation on its own, so that it can join its producer."""
+    results: Sources = ()
+    for source in sources:
+        codes = draft.codes_of((source,))
+        own, curves = tuple(curves[: codes.channels]), curves[codes.channels :]
+        op = memoized(draft, requantizer, own, codes, low, high)
+        results += (source,) if is_identity(op, codes) else draft.emit((source,), op, origins)
+    return results
+
+
+def memoized(
+    draft: Draft,
+    make: Callable[..., ops.Requantize],
+    curves: tuple[Curve, ...],
+    codes: Codes,
+    low: int,
+    high: int,
+) -> ops.Requantize:
+    key = make, curves, codes.low.tobytes(), codes.high.tobytes(), low, high
+    if key not in draft.memo:
+        draft.memo[key] = make(curves, codes, low, high)
+    return draft.memo[key]

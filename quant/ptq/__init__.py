@@ -1,0 +1,1 @@
+"""Post-training quantization: from a float ONNX model and calibration frames to QONNX."""

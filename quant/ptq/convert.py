@@ -1,0 +1,26 @@
+"""The whole of post-training quantization: fold, equalize, calibrate, write."""
+
+from collections.abc import Mapping
+
+from iqflow.quant.ptq.calibration import calibrate
+from iqflow.quant.ptq.equalization import equalize
+from iqflow.quant.ptq.folding import fold
+from iqflow.quant.ptq.measure import profile
+from iqflow.quant.ptq.placement import place_quantizers
+from iqflow.quant.ptq.settings import Settings
+from iqflow.quant.ptq.source import Network
+from iqflow.quant.ptq.writer import write_qonnx
+from iqflow.quant.rounding import Floats
+
+
+def convert(
+    model: Network, frames: Floats, settings: Settings, metadata: Mapping[str, str] | None = None
+) -> bytes:
+    """A QONNX file's bytes. `frames` are (frames, length, channels); `metadata` adds to the model's own."""
+    graph = fold(model.graph)
+    if settings.equalize:
+        peaks = profile(graph, frames).peaks
+        places = place_quantizers(graph, settings.activation_bits)
+        graph = equalize(graph, {node: peaks[node] for node in places}, per_tensor=settings.per_tensor)
+    calibrated = calibrate(graph, frames, settings)
+    return write_qonnx(calibrated, model, settings.weight_bits, {**model.metadata, **(metadata or {})})
