@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from iqflow.api.build import build
     from iqflow.api.classify import classify
     from iqflow.api.explain import explain
+    from iqflow.api.quantize import quantize
     from iqflow.api.result import Result
     from iqflow.api.run import run
     from iqflow.api.simulate import simulate
@@ -26,6 +27,7 @@ __all__ = [
     "build",
     "classify",
     "explain",
+    "quantize",
     "run",
     "simulate",
     "synthesize",

@@ -40,6 +40,19 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--on": {"metavar": "WHAT", "help": "golden (the default) or rtl"},
     "--logits": {"action": "store_true", "help": "with --json, give each frame's logits too"},
+    "--weight-bits": {"metavar": "N", "type": int, "help": "2 to 8 (default: 8)"},
+    "--activation-bits": {"metavar": "N", "type": int, "help": "2 to 8 (default: 8)"},
+    "--per-tensor": {"action": "store_true", "help": "one weight scale for a layer, not one for each filter"},
+    "--float-scales": {"action": "store_true", "help": "any scales, not powers of two; costs multipliers"},
+    "--no-equalize": {"action": "store_false", "dest": "equalize", "help": "skip cross-layer equalization"},
+    "--no-correct-bias": {"action": "store_false", "dest": "correct_bias", "help": "skip bias correction"},
+}
+# Where an argument means something else to one command.
+_OWN_HELP = {
+    ("quantize", "model"): "a float ONNX file",
+    ("quantize", "--data"): "calibrate on this capture, .npy or .npz, not on generated signals",
+    ("quantize", "--level"): "rms: scale each frame; raw: the model's units; auto (default)",
+    ("quantize", "--out"): "an .onnx file, or a folder that gets model.onnx",
 }
 
 # The name, its function, what it does, its arguments, and an example.
@@ -52,6 +65,14 @@ _COMMANDS = (
         "--board ulx3s",
     ),
     ("train", "train", "train a quantized classifier", "--config --data", "--config small.toml -o small"),
+    (
+        "quantize",
+        "quantize",
+        "turn a float ONNX model into a quantized one",
+        "model --data --weight-bits --activation-bits --per-tensor --float-scales --no-equalize "
+        "--no-correct-bias --classes --format --level",
+        "float.onnx --data frames.npz -o quantized.onnx",
+    ),
     (
         "build",
         "build",
@@ -76,7 +97,7 @@ _COMMANDS = (
     ),
     ("explain", "explain", "show how a model is fused into stages", "model --input-format", "default"),
 )
-_WRITERS = ("run", "train", "build")
+_WRITERS = ("run", "train", "quantize", "build")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -96,9 +117,10 @@ def _parser() -> argparse.ArgumentParser:
         )
         command.set_defaults(function=function)
         for argument in arguments.split():
-            command.add_argument(argument, **_OPTIONS[argument])
+            added = command.add_argument(argument, **_OPTIONS[argument])
+            added.help = _OWN_HELP.get((name, argument), added.help)
         if name in _WRITERS:
-            where = "where to write" + " (default: out)" * (name == "run")
+            where = _OWN_HELP.get((name, "--out"), "where to write" + " (default: out)" * (name == "run"))
             command.add_argument("-o", "--out", metavar="DIR", required=name != "run", help=where)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser

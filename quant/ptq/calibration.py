@@ -17,6 +17,7 @@ from iqflow.quant.rounding import Floats
 
 BIAS_BITS = 24  # Every such code is exact in float32.
 _SAMPLE = 1 << 17
+_MAX_SCALE_RATIO = 1 << 12  # Between one layer's filters: each doubling widens the requantizer by a bit.
 
 
 def calibrate(graph: Graph, frames: Floats, settings: Settings) -> Graph:
@@ -58,6 +59,7 @@ def _quantize_layer(
     count = 1 if settings.per_tensor else len(bias)
     # A filter of tiny weights, as a γ near zero leaves, needs a scale on which its bias still fits.
     least = np.abs(bias).reshape(count, -1).max(axis=1) / input_step / (1 << BIAS_BITS - 2)
+    least = np.maximum(least, np.abs(conv.weights).max() / high / _MAX_SCALE_RATIO)
     rows = conv.weights.reshape(count, -1)
     scales = best_scales(rows, low, high, float_scales=settings.float_scales, least=least)
     steps = np.broadcast_to(scales[:, None, None], conv.weights.shape)

@@ -13,7 +13,9 @@ def code_range(bits: int, *, signed: bool) -> tuple[int, int]:
     return (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
 
 
-def best_scales(rows: Floats, low: int, high: int, *, float_scales: bool, least: Floats | float = 0) -> Floats:
+def best_scales(
+    rows: Floats, low: int, high: int, *, float_scales: bool, least: Floats | float = 0
+) -> Floats:
     """For each row a scale that float32 holds exactly, not below `least`."""
     floor = np.maximum(least, _SMALLEST)
     widest = np.maximum(rows.max(axis=1) / high, rows.min(axis=1) / (low or -np.inf))

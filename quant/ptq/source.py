@@ -1,5 +1,6 @@
 """An ONNX model beside its graph, and the check that it is a float one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import onnx
 
 from iqflow.common.errors import InputError
 from iqflow.quant.codes import Ints
+from iqflow.quant.compiler import _class_names
 from iqflow.quant.graph import Graph
 from iqflow.quant.importer.ends import find_logits
 from iqflow.quant.importer.files import load_model, producers_of
@@ -44,6 +46,15 @@ class Network:
         return {entry.key: entry.value for entry in self.proto.metadata_props}
 
     @property
+    def input_rms(self) -> float | None:
+        """The level that the model was trained at, if it says."""
+        try:
+            rms = float(self.metadata.get("input_rms", 0))
+        except ValueError:
+            return None
+        return rms if 0 < rms < np.inf else None
+
+    @property
     def input(self) -> onnx.ValueInfoProto:
         return next(each for each in self.proto.graph.input if each.name == self.graph.nodes[0].tensor)
 
@@ -55,6 +66,14 @@ class Network:
     @property
     def logits(self) -> str:
         return find_logits(self.proto.graph, producers_of(self.proto.graph))[0]
+
+    def class_names(self, given: Sequence[str] | None) -> tuple[str, ...] | None:
+        """`given`, which may be one string with commas, or else the metadata's. None if neither has any."""
+        stored = self.metadata.get("classes")
+        if given is None and stored is None:
+            return None
+        names = [name.strip() for name in given.split(",")] if isinstance(given, str) else given
+        return _class_names(names, stored, self.graph.output.channels)
 
     def reframed(self, frames: Floats, other: "Network") -> Floats:
         """This graph's frames for those of `other`, which has the same ONNX input."""

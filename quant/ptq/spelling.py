@@ -55,10 +55,14 @@ def spell(sheet: Sheet, node: Node, inputs: Sequence[str], weight_bits: int) -> 
         case g.Round():
             return sheet.add(_OP_TYPES[op.rounding], x)
         case g.Pad():
-            return sheet.add_listed("Pad", _framed(sheet, node.source, x), pads=[0, 0, op.left, 0, 0, op.right])
+            return sheet.add_listed(
+                "Pad", _framed(sheet, node.source, x), pads=[0, 0, op.left, 0, 0, op.right]
+            )
         case g.Gather():
             starts = np.array(op.channels) * node.source.length + np.array(op.taps) * op.window.dilation
-            places = starts if node.length == 1 else starts[:, None] + op.window.stride * np.arange(node.length)
+            places = (
+                starts if node.length == 1 else starts[:, None] + op.window.stride * np.arange(node.length)
+            )
             return sheet.add("Gather", sheet.add("Flatten", x), sheet.integers("places", places), axis=1)
         case g.Slice():
             return sheet.add_listed("Slice", x, starts=[op.start], ends=[op.stop], axes=[1])
@@ -78,7 +82,9 @@ def _per_channel(sheet: Sheet, node: Node, role: str, values: Floats) -> str:
     return sheet.reals(role, _collapsed(values, 1 if node.length == 1 else 2))
 
 
-def _bound(sheet: Sheet, node: Node, op_type: str, x: str, ends: Sequence[Fraction | None], far: float) -> str:
+def _bound(
+    sheet: Sheet, node: Node, op_type: str, x: str, ends: Sequence[Fraction | None], far: float
+) -> str:
     """Clip takes one bound for all channels, and equalization gives each its own."""
     if all(end is None for end in ends):
         return x
@@ -103,7 +109,9 @@ def _layer(sheet: Sheet, node: Node, op: g.Conv, x: str, bits: int) -> str:
         sheet.quant(sheet.reals("bias", floats(op.bias)), steps, BIAS_BITS, signed=True),
     )
     if is_dense:
-        return sheet.add("Gemm", x if node.source.length == 1 else sheet.add("Flatten", x), *parameters, transB=1)
+        return sheet.add(
+            "Gemm", x if node.source.length == 1 else sheet.add("Flatten", x), *parameters, transB=1
+        )
     return _slide(sheet, node, "Conv", op.window, x, *parameters, group=op.groups)
 
 
@@ -127,7 +135,11 @@ def _slide(sheet: Sheet, node: Node, op_type: str, window: Window, x: str, *othe
     length = node.source.length
     right = window.pad_right(length)
     stride = window.stride if window.count > 1 else length + window.pad_left  # Leaves room for no second.
-    attributes = {"kernel_shape": [window.kernel], "strides": [stride], "pads": [window.pad_left, max(right, 0)]}
+    attributes = {
+        "kernel_shape": [window.kernel],
+        "strides": [stride],
+        "pads": [window.pad_left, max(right, 0)],
+    }
     if window.dilation > 1:
         attributes["dilations"] = [window.dilation]
     x = sheet.add(op_type, _framed(sheet, node.source, x), *others, **(attributes | more))

@@ -27,7 +27,9 @@ def write_qonnx(graph: Graph, original: Network, weight_bits: int, metadata: Map
 
     _, entry, *rest = graph.nodes
     sheet.stem = "input"
-    tensors = {entry: _channels_first(sheet, original, spell(sheet, entry, [original.input.name], weight_bits))}
+    tensors = {
+        entry: _channels_first(sheet, original, spell(sheet, entry, [original.input.name], weight_bits))
+    }
     for node in rest:
         sheet.stem = _stem(node.origins)
         tensors[node] = spell(sheet, node, [tensors[source] for source in node.inputs], weight_bits)
@@ -38,7 +40,9 @@ def write_qonnx(graph: Graph, original: Network, weight_bits: int, metadata: Map
 
     constants = [*sheet.constants, *(each for each in old.initializer if each.name in kept)]
     model = helper.make_model(
-        helper.make_graph([*sheet.nodes, *tail], old.name or "model", [original.input], old.output, constants),
+        helper.make_graph(
+            [*sheet.nodes, *tail], old.name or "model", [original.input], old.output, constants
+        ),
         opset_imports=[helper.make_opsetid("", sheet.opset), helper.make_opsetid(QONNX_DOMAIN, 1)],
         ir_version=max(original.proto.ir_version, _OLDEST_IR),
         producer_name="iqflow",
