@@ -61,6 +61,12 @@ class _Border:
         reach = np.where(self.least_a <= high, gain * self.least_a + rest, LIMIT)
         return short.max(axis=1), reach.min(axis=1)
 
+    def refinements(self) -> Iterator["_Border"]:
+        """Ever denser samples of b, ending with all of it, so that wrong gains fail early."""
+        for stride in 1024, 128, 16, 1:
+            if stride == 1 or len(self.b) > stride:
+                yield replace(self, least_a=self.least_a[:, ::stride], b=self.b[::stride])
+
     def holds(self, gains: Gains) -> bool:
         largest = abs(gains[0]) * (max(map(abs, self.a_ends)) + 1) + abs(gains[1]) * int(np.abs(self.b).max())
         return largest < LIMIT // 4 and gains[0] * self.direction >= 0
@@ -82,7 +88,8 @@ def cheapen(
         swapped = cheapen(op, [g[::-1] for g in gains], [w[::-1] for w in weights], curves, b, a)
         return swapped and ([g[::-1] for g in swapped[0]], swapped[1])
     levels = op.thresholds.shape[1]
-    if levels * int((b.high - b.low + 1).sum()) > _MAX_PAIRS:
+    pairs = levels * (b.high - b.low + 1.0)
+    if pairs.sum() > _MAX_PAIRS or pairs.max() > _MAX_PAIRS // 8:
         return None
     borders = [_border(op, c, gains[c], a, b) for c in range(len(gains))]
     slopes = [
@@ -120,10 +127,7 @@ def _border(op: Requantize, c: int, gains: Gains, a: Codes, b: Codes) -> _Border
 
 
 def _separates(border: _Border, gains: Gains) -> bool:
-    if not border.holds(gains):
-        return False
-    short, reach = border.gaps(gains)
-    return bool((short < reach).all())
+    return border.holds(gains) and all(np.less(*each.gaps(gains)).all() for each in border.refinements())
 
 
 def _candidates(slopes: Weights, known: Gains) -> Iterator[Gains]:
@@ -149,16 +153,22 @@ def _shift_only(
 ) -> tuple[list[Gains], Requantize] | None:
     levels = op.base + 1 + np.arange(op.thresholds.shape[1])
 
+    # A level that is always or never reached may be the work of a clamp, which comes free.
+    crossed = [
+        (x.least_a > x.a_ends[0]).any(axis=1) & (x.least_a <= x.a_ends[1]).any(axis=1) for x in borders
+    ]
+
     def fit(c: int, shift: int) -> tuple[Gains, int] | None:
         gains = round(slopes[c][0] * 2**shift), round(slopes[c][1] * 2**shift)
         if not borders[c].holds(gains):
             return None
-        short, reach = borders[c].gaps(gains)
-        # A level that is always or never reached may be the work of a clamp, which comes free.
-        crossed = (short > -LIMIT) & (reach < LIMIT)
-        least = int(((levels << shift) - reach)[crossed].max(initial=-LIMIT))
-        most = int(((levels << shift) - short)[crossed].min(initial=LIMIT)) - 1
-        return (gains, min(max(0, least), most)) if least <= most else None
+        for border in borders[c].refinements():
+            short, reach = border.gaps(gains)
+            least = int(((levels << shift) - reach)[crossed[c]].max(initial=-LIMIT))
+            most = int(((levels << shift) - short)[crossed[c]].min(initial=LIMIT)) - 1
+            if least > most:
+                return None
+        return gains, min(max(0, least), most)
 
     hardest = 0
     for shift in range(60 - int(np.abs(levels).max()).bit_length()):

@@ -16,6 +16,7 @@ def fold(graph: Graph) -> Graph:
     for each in (
         passes.merge_duplicates,
         passes.merge_affines,
+        passes.fold_batch_norm,
         _scale_before_pooling,
         passes.fold_batch_norm,
         passes.absorb_padding,

@@ -94,5 +94,5 @@ def read_float_model(model: Path | bytes) -> Network:
             "weights; export it with no quantizers at all, or quantize that layer too and use `iqflow build`"
         )
     raise InputError(
-        f"the model is already quantized (it has {quantizer.op_type} nodes); give it to `iqflow build` as it is"
+        f"the model is already quantized (it has {quantizer.op_type} nodes); give it to `iqflow build`"
     )

@@ -31,8 +31,7 @@ def random_network(seed: int, *, chain_only: bool = False) -> bytes:
 class _Draw:
     def __init__(self, seed, chain_only):
         self.rng, self.seed, self.chain_only = np.random.default_rng([seed, 1]), seed, chain_only
-        # With powers of two, ties are common and float64 is exact. With other scales there are no ties.
-        self.dyadic = self.chance(0.3)
+        self.dyadic = self.chance(0.3)  # All scales are powers of two, so that ties are common.
         self.dialect = self.pick("quant", "quant", "quant", "qcdq", "finn")
 
     def chance(self, probability):
@@ -93,9 +92,6 @@ class _Draw:
     def quant(self, x, bits=None, *, is_input=False):
         net, bits = self.net, bits or self.pick(1, 2, 3, 4, 4, 5, 6, 8, 8)
         signed = bool(x.sample.min() < 0) or (bits > 1 and self.chance(0.1))
-        # A sum of codes can be exactly zero, where float64 may fall on either side of a sign or a floor.
-        is_clear = self.dyadic or is_input or bool((np.abs(x.sample) > 1e-9).all() and self.is_offset)
-        bits = 2 if bits == 1 and signed and not is_clear else bits
         scale, zero_point = self.scale(net.scale_for(x, bits, signed)), 0
         if bits > 2 and self.chance(0.15):
             zero_point, signed = (
@@ -105,13 +101,11 @@ class _Draw:
             return net.qcdq(x, bits, scale, signed=signed, zero_point=zero_point)
         if not is_input and self.chance(0.1):
             scale = self.scale(scale * self.rng.uniform(0.5, 2, (x.channels, *[1] * (x.sample.ndim - 2))))
-        rounding = self.pick(*_ROUNDINGS) if is_clear and not is_input and self.chance(0.2) else "ROUND"
+        rounding = self.pick(*_ROUNDINGS) if not is_input and self.chance(0.2) else "ROUND"
         narrow = bits > 1 and self.chance(0.2)
         return net.quant(
             x, bits, scale, signed=signed, zero_point=zero_point, narrow=narrow, rounding=rounding
         )
-
-    is_offset = False  # Whether what `quant` gets next has been through a batch norm.
 
     def weights(self, shape):
         net, bits = self.net, self.pick(1, 2, 2, 3, 4, 4, 6, 8, 8)
@@ -178,8 +172,7 @@ class _Draw:
         gamma = self.rng.uniform(0.5, 1.5, x.channels)
         if self.chance(0.3):
             gamma *= self.rng.choice([1, 1, 1, -1, -1, 0], x.channels)
-        self.is_offset = not self.dyadic and self.chance(0.7)
-        if self.is_offset:
+        if not self.dyadic and self.chance(0.7):
             return self.net.batch_norm(x, gamma)
         return self.net.scaled(x, np.sign(gamma) / 2) if self.chance(0.2) else x
 
@@ -199,13 +192,7 @@ class _Draw:
         )(x)
 
     def finish(self, x):
-        y = self.quant(self.activate(self.norm(x)))
-        self.is_offset = False
-        return y
-
-    def unrounded(self, x):
-        y, self.is_offset = self.norm(x), False
-        return y
+        return self.quant(self.activate(self.norm(x)))
 
     def plain(self, x):
         return self.finish(self.conv(x))
@@ -215,7 +202,7 @@ class _Draw:
         return self.finish(self.conv(x, kernel=1, groups=1, stride=1))
 
     def bottleneck(self, x):
-        return self.plain(self.unrounded(self.conv(x, self.between(1, 3), kernel=1)))
+        return self.plain(self.norm(self.conv(x, self.between(1, 3), kernel=1)))
 
     def pool(self, x, kind):
         kernel = min(self.pick(2, 2, 3, 4, 6), x.length)
@@ -229,7 +216,7 @@ class _Draw:
         return self.pick(
             lambda: self.pool(self.plain(x), "Max"),
             lambda: self.finish(self.pool(self.conv(x), "Max")),
-            lambda: self.quant(self.pool(self.activate(self.unrounded(self.conv(x))), "Max")),
+            lambda: self.quant(self.pool(self.activate(self.norm(self.conv(x))), "Max")),
             lambda: self.quant(self.pool(x, "Average")),
             lambda: self.pool(self.plain(x), "Average"),
         )()
@@ -237,7 +224,7 @@ class _Draw:
     def residual(self, x):
         net, projects = self.net, self.chance(0.4)
         outputs, stride = (self.between(2, 6), self.pick(1, 2)) if projects else (x.channels, 1)
-        end = self.pick(self.finish, self.finish, self.unrounded)
+        end = self.pick(self.finish, self.finish, self.norm)
         body = self.finish(self.conv(x, stride=stride)) if self.chance(0.6) else None
         body = end(self.conv(body or x, outputs, stride=1 if body else stride))
         skip = self.pick(self.finish, end)(self.conv(x, outputs, kernel=1, stride=stride)) if projects else x
@@ -253,7 +240,7 @@ class _Draw:
     def parallel(self, x):
         net, stride, adds = self.net, self.pick(1, 1, 2), self.chance(0.3)
         outputs, late = self.between(2, 5) if adds else None, self.chance(0.3)
-        end = self.unrounded if late else self.finish
+        end = self.norm if late else self.finish
         branches = [end(self.conv(x, outputs, stride=stride)) for _ in range(self.between(2, 3))]
         if adds:
             total = branches[0]
@@ -282,7 +269,7 @@ class _Draw:
     def head(self, x):
         net, classes = self.net, self.between(1, 6)
         if x.sample.ndim == 3 and self.chance(0.1):
-            y = self.unrounded(self.conv(x, classes))
+            y = self.norm(self.conv(x, classes))
             return y if y.length < 4 else net.node("Flatten", net.node("GlobalAveragePool", y))
         if x.sample.ndim == 3:
             x = self.pick(
@@ -299,7 +286,7 @@ class _Draw:
         y = self.dense(x, classes)
         return self.pick(
             *[lambda: y] * 4,
-            lambda: self.unrounded(y),
+            lambda: self.norm(y),
             lambda: self.quant(y, bits=8),
             lambda: net.node(self.pick("Softmax", "LogSoftmax", "ArgMax"), y, axis=1),
         )()

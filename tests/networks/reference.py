@@ -20,6 +20,7 @@ ROUND = {
 }
 QUANTIZERS = {"Quant", "IntQuant", "BipolarQuant", "Trunc", "DequantizeLinear", "MultiThreshold"}
 DECISIONS = {"Softmax", "LogSoftmax", "ArgMax", "Sigmoid", "Sign", "BipolarQuant"}
+_EPSILON = float(np.float32(1e-5))
 
 
 def model_input(model: onnx.ModelProto) -> tuple[str, tuple[int, ...]]:
@@ -59,19 +60,25 @@ def _widened(array):
     return array.astype(np.float64) if array.dtype.kind == "f" else array
 
 
+def _untied(level):
+    """Puts back on a tie what float64's own rounding has moved off it, as a sum of thirds is."""
+    nearest = np.round(2 * level) / 2
+    return np.where(np.abs(level - nearest) <= 1e-13 * np.maximum(np.abs(level), 1), nearest, level)
+
+
 def _limits(bits, signed, narrow):
     return (-(2 ** (bits - 1)) + narrow, 2 ** (bits - 1) - 1) if signed else (0, 2**bits - 1 - narrow)
 
 
 def _quant(x, scale, zero, bits, *, signed, narrow, rounding_mode="ROUND"):
-    level = x / scale + zero
+    level = _untied(x / scale + zero)
     if bits == 1 and signed:
         return (np.where(level >= 0, 1, -1) - zero) * scale
     return (ROUND[rounding_mode.upper()](np.clip(level, *_limits(bits, signed, narrow))) - zero) * scale
 
 
 def _trunc(x, scale, zero, in_bits, *rest, rounding_mode, signed=1, narrow=0):
-    level, rounded = np.round(x / scale + zero), ROUND[rounding_mode.upper()]
+    level, rounded = np.round(_untied(x / scale + zero)), ROUND[rounding_mode.upper()]
     if len(rest) == 1:
         return (rounded(level / 2 ** (in_bits - rest[0])) - zero) * scale
     ratio = 2 ** np.round(np.log2(rest[0] / scale))
@@ -88,7 +95,7 @@ def _along(values, x, axis):
 
 def _quantize_linear(x, scale, zero, *, axis=1, **_):
     kind = np.iinfo(zero.dtype)
-    return np.clip(np.round(x / _along(scale, x, axis)) + _along(zero, x, axis), kind.min, kind.max)
+    return np.clip(np.round(_untied(x / _along(scale, x, axis))) + _along(zero, x, axis), kind.min, kind.max)
 
 
 def _dequantize_linear(x, scale, zero=None, *, axis=1, **_):
@@ -145,7 +152,7 @@ def _pool(x, is_max, *, kernel_shape, strides=None, dilations=None, pads=None, a
     return x if is_max else x / divisor
 
 
-def _batch_norm(x, gamma, beta, mean, variance, *, epsilon=float(np.float32(1e-5)), **_):
+def _batch_norm(x, gamma, beta, mean, variance, *, epsilon=_EPSILON, **_):
     gamma, beta, mean, variance = (_along(each, x, 1) for each in (gamma, beta, mean, variance))
     return (x - mean) / np.sqrt(variance + epsilon) * gamma + beta
 
@@ -184,7 +191,7 @@ def _cast(x, *, to, **_):
 OPERATORS = {
     "Quant": _quant,
     "IntQuant": _quant,
-    "BipolarQuant": lambda x, scale: np.where(x >= 0, 1, -1) * scale,
+    "BipolarQuant": lambda x, scale: np.where(_untied(x / scale) >= 0, 1, -1) * scale,
     "Trunc": _trunc,
     "QuantizeLinear": _quantize_linear,
     "DequantizeLinear": _dequantize_linear,
