@@ -20,6 +20,7 @@ class FifoSheet:
     signed: bool
     depth: int
     predicted_peak: int
+    part: int = 0  # The device that it is on.
 
     @property
     def word_bits(self) -> int:
@@ -37,6 +38,7 @@ class StageSheet:
     multipliers: int
     busy_cycles: int
     line_buffer_rows: int
+    part: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,18 @@ class Datasheet:
     def multipliers(self) -> int:
         return sum(stage.multipliers for stage in self.stages)
 
+    @property
+    def parts(self) -> list[str]:
+        """The module for each device, if there are several."""
+        return [f"{self.top}_part{part}" for part in range(self.stages[-1].part + 1) if self.stages[-1].part]
+
     @classmethod
     def of(cls, design: Design, top: str) -> "Datasheet":
-        stages, fifos = tuple(map(_stage_sheet, design.stages)), tuple(map(_fifo_sheet, design.queues))
-        return cls(top, design.input_bytes, design.interval, design.latency, stages, fifos)
+        placed = [(stage, design.part_of(index)) for index, stage in enumerate(design.stages)]
+        stages = tuple(_stage_sheet(stage, part) for stage, part in placed)
+        fifos = [_fifo_sheet(queue, part) for stage, part in placed for queue in stage.queues]
+        fifos.append(_fifo_sheet(design.logit_queue, len(design.splits)))
+        return cls(top, design.input_bytes, design.interval, design.latency, stages, tuple(fifos))
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Datasheet":
@@ -79,22 +89,23 @@ class Datasheet:
         }
 
 
-def _stage_sheet(placed: PlacedStage) -> StageSheet:
+def _stage_sheet(placed: PlacedStage, part: int) -> StageSheet:
     plan = placed.plan
     return StageSheet(
         name=plan.stage.name,
         nodes=list(plan.stage.nodes),
         ops=[type(op).__name__.lower() for op in plan.stage.ops],
         output=str(plan.trace[-1]),
-        fold=" ".join(map(str, plan.folds)),
+        fold="+".join(map(str, plan.folds)),
         macs=plan.macs,
         multipliers=plan.multipliers,
         busy_cycles=plan.jobs * plan.steps,
         line_buffer_rows=placed.buffer_rows,
+        part=part,
     )
 
 
-def _fifo_sheet(queue: Queue) -> FifoSheet:
+def _fifo_sheet(queue: Queue, part: int) -> FifoSheet:
     source, packing, codes = queue.link.source, queue.link.packing, queue.link.codes
     return FifoSheet(
         source.stream,
@@ -106,4 +117,5 @@ def _fifo_sheet(queue: Queue) -> FifoSheet:
         codes.signed,
         queue.depth,
         queue.most_held,
+        part,
     )

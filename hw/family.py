@@ -24,6 +24,7 @@ class Family:
     lut_ram_depth: int | None  # None where LUTs cannot be RAM.
     deepest_ram: int  # Deeper ones go to block RAM.
     deepest_rom: int
+    lut_ram_width: int = 4
     block_shapes: tuple[tuple[int, int], ...] = _18_KBIT  # (depth, width), the widest first.
 
     def storage(self, depth: int, *, writable: bool) -> Storage:
@@ -36,16 +37,20 @@ class Family:
         step = self.block_shapes[0][0] if depth > self.deepest_ram else self.lut_ram_depth or 2
         return -(-depth // step) * step
 
+    def registered_rom(self, depth: int) -> tuple[int, int] | None:
+        """The shape of the blocks in which weights are read through a block's own register, if they are."""
+        if self.name != "ecp5" or depth <= self.deepest_rom:
+            return None
+        return next((shape for shape in self.block_shapes if depth <= shape[0]), None)
+
     def blocks(self, depth: int, bits: int) -> int:
         return min(-(-depth // rows) * -(-bits // width) for rows, width in self.block_shapes)
 
 
-ECP5 = Family("ecp5", (18, 18), multiplier_latency=2, lut_ram_depth=16, deepest_ram=64, deepest_rom=64)
+ECP5 = Family("ecp5", (18, 18), multiplier_latency=2, lut_ram_depth=16, deepest_ram=128, deepest_rom=64)
 ICE40 = Family("ice40", (16, 16), 2, lut_ram_depth=None, deepest_ram=2, deepest_rom=32, block_shapes=_4_KBIT)
-SERIES7 = Family("xc7", (25, 18), multiplier_latency=3, lut_ram_depth=32, deepest_ram=128, deepest_rom=128)
-ULTRASCALE = Family(
-    "xcup", (27, 18), multiplier_latency=3, lut_ram_depth=32, deepest_ram=128, deepest_rom=128
-)
+SERIES7 = Family("xc7", (25, 18), 3, lut_ram_depth=32, deepest_ram=128, deepest_rom=128, lut_ram_width=6)
+ULTRASCALE = Family("xcup", (27, 18), 3, lut_ram_depth=32, deepest_ram=128, deepest_rom=128, lut_ram_width=14)
 PORTABLE = Family(
     "portable", (18, 18), multiplier_latency=2, lut_ram_depth=16, deepest_ram=64, deepest_rom=64
 )

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from iqflow.api.build import build
     from iqflow.api.classify import classify
     from iqflow.api.explain import explain
+    from iqflow.api.plan import plan
     from iqflow.api.quantize import quantize
     from iqflow.api.result import Result
     from iqflow.api.run import run
@@ -27,6 +28,7 @@ __all__ = [
     "build",
     "classify",
     "explain",
+    "plan",
     "quantize",
     "run",
     "simulate",

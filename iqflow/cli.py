@@ -31,6 +31,14 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "F",
         "help": "for a model with no input quantizer: int8, uint4:0.25, bipolar",
     },
+    "--pin": {
+        "metavar": "STAGE=FOLD",
+        "action": "append",
+        "dest": "pins",
+        "help": "fix a stage's outputs x inputs x taps per cycle, as in conv2=4x8x3; may be repeated",
+    },
+    "--devices": {"metavar": "N", "type": int, "help": "spread over up to N such boards (default: 1)"},
+    "--no-fuse": {"action": "store_false", "dest": "fuse", "help": "the unfused baseline, for comparison"},
     "--name": {"metavar": "MODULE", "help": "the Verilog module's name (default: iqflow_top)"},
     "--frames": {"metavar": "N", "type": int, "help": "how many (default: all of a file, or 100 generated)"},
     "--format": {"metavar": "F", "help": "cu8, cs8, cs16, cf32 or npy, if the file's name does not say"},
@@ -74,10 +82,17 @@ _COMMANDS = (
         "float.onnx --data frames.npz -o quantized.onnx",
     ),
     (
+        "plan",
+        "plan",
+        "show the design that build would make, and why",
+        "model --board --rate --latency --clock --pin --devices --no-fuse --input-format",
+        "default --rate 1/32",
+    ),
+    (
         "build",
         "build",
         "compile a model into Verilog",
-        "model --board --rate --latency --clock --classes --input-format --name",
+        "model --board --rate --latency --clock --pin --devices --no-fuse --classes --input-format --name",
         "default --rate 2.4MS/s --latency 10us -o out",
     ),
     (

@@ -106,9 +106,13 @@ class Harness:
 
 
 def _probes(sheet: Datasheet) -> list[str]:
-    lines = [f"fired[{n}] += longint'(dut.probe_stage{n}_fires);" for n in range(len(sheet.stages))]
+    scopes = [f"dut.part{part}" for part in range(len(sheet.parts))] or ["dut"]
+    lines = [
+        f"fired[{n}] += longint'({scopes[stage.part]}.probe_stage{n}_fires);"
+        for n, stage in enumerate(sheet.stages)
+    ]
     for n, fifo in enumerate(sheet.fifos):
-        probe = f"dut.probe_fifo{n}"
+        probe = f"{scopes[fifo.part]}.probe_fifo{n}"
         pieces = [
             (start, min(_PIECE_BITS, fifo.word_bits - start))
             for start in range(0, fifo.word_bits, _PIECE_BITS)

@@ -1,6 +1,6 @@
 """A link takes a stream to one reader: it packs chunks into words, queues them, and cuts them up again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -9,11 +9,11 @@ from math import lcm
 import numpy as np
 from numpy.typing import NDArray
 
+from iqflow.hw.plan.block import Feed
 from iqflow.hw.plan.stage import StagePlan
 from iqflow.hw.plan.sweep import ceil_div
 from iqflow.quant.codes import Codes, Ints
 from iqflow.quant.ops import Source
-from iqflow.quant.program import Program
 
 WORD_BITS = 32
 BYTES_PER_WORD = 4
@@ -86,6 +86,12 @@ class Cutting:
     def pops(self) -> NDArray[np.bool_]:
         return np.diff(self.words_read, prepend=0) > 0
 
+    @cached_property
+    def offsets(self) -> Ints:
+        """Where each step's codes begin, in the word that left last followed by the one at the FIFO's head."""
+        offsets = self.starts - (self.words_read - self.pops - 1) * self.width
+        return np.where(self.sizes > 0, offsets, offsets[0])
+
 
 @dataclass(frozen=True, eq=False)
 class Link:
@@ -93,39 +99,55 @@ class Link:
     codes: Codes
     packing: Packing
     cutting: Cutting
+    crosses: bool = False  # From one device to another.
 
-    @property
+    @cached_property
     def pops(self) -> NDArray[np.bool_]:
         """For a whole frame, as (positions, steps)."""
         return np.tile(self.cutting.pops, self.packing.packets).reshape(self.codes.length, -1)
 
+    @property
+    def word_bits(self) -> int:
+        return self.packing.width * self.codes.bits
 
-def links_into(plan: StagePlan, lanes: dict[int, int], interval: int) -> tuple[Link, ...]:
-    """A link for each of the stage's sources. `lanes` says how wide each stream is written."""
-    program, sources = plan.program, plan.stage.sources
+
+def codes_per_word(codes: Codes) -> int:
+    return max(WORD_BITS >> (codes.bits - 1).bit_length(), 1)
+
+
+def rows_read(plan: StagePlan) -> list[int]:
+    """How many channels the stage takes at a time from each source."""
     if plan.sweep:
         wanted = [plan.sweep.fold.inputs]
     else:
         wanted = [min(plan.lanes, source.stop - source.start) for source in plan.stage.inputs]
-    wanted += [plan.lanes] * (len(sources) - len(wanted))
+    return wanted + [plan.lanes] * (len(plan.block.feeds) - len(wanted))
+
+
+def links_into(plan: StagePlan, lanes: Sequence[int], interval: int) -> tuple[Link, ...]:
+    """A link for each of the stage's sources. `lanes` says how wide each of them is written."""
     return tuple(
-        link_for(program, source, lanes[source.stream], row, interval if plan.sweep and not index else None)
-        for index, (source, row) in enumerate(zip(sources, wanted, strict=True))
+        link_for(feed, written, row, interval if plan.sweep and not index else None)
+        for index, (feed, written, row) in enumerate(
+            zip(plan.block.feeds, lanes, rows_read(plan), strict=True)
+        )
     )
 
 
-def link_for(program: Program, source: Source, lanes: int, row: int, interval: int | None = None) -> Link:
+def link_for(feed: Feed, lanes: int, row: int, interval: int | None = None) -> Link:
     """The narrowest link that gives its reader `row` channels at a time.
 
     With an `interval`, a row may take several cycles, as long as a frame takes no more than that.
     """
-    codes, whole = program.codes_of(source), program.streams[source.stream]
+    source, codes, whole = feed.source, feed.codes, feed.whole
     if source.stream == 0:
+        if codes.channels != whole.channels:
+            raise ValueError("the input is packed across positions, so it can only be read whole")
         packets, offered, per_word = 1, whole.length * whole.channels, BYTES_PER_WORD
         start, stop = 0, offered
     else:
-        packets, offered, start, stop = whole.length, whole.channels, source.start, source.stop
-        per_word = max(WORD_BITS >> (codes.bits - 1).bit_length(), 1)
+        packets, offered, per_word = whole.length, whole.channels, codes_per_word(codes)
+        start, stop = source.start, source.stop
     rows = ceil_div(codes.channels, row)
     for width in _widths(stop - start if lanes >= offered else lanes, per_word, stop - start):
         parts = ceil_div(min(row, codes.channels), width)

@@ -1,42 +1,39 @@
 """The parallelisms that are worth considering for a stage."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import groupby, product
 from math import gcd
 
 from iqflow.hw.family import Family
-from iqflow.hw.plan.stage import StagePlan, swept_ops
+from iqflow.hw.plan.block import Block
+from iqflow.hw.plan.stage import StagePlan, sweep_of
 from iqflow.hw.plan.sweep import Fold, Sweep, ceil_div
 from iqflow.quant.codes import Codes
 from iqflow.quant.ops import Conv, Pool
-from iqflow.quant.program import Program
 
 _MOST_TAPS = 64  # Each tap read at once needs its own copy of the line buffer.
 _SLACK = 1.1  # A fold with this many more multipliers than one as fast may still be smaller overall.
 
 
-def stage_options(program: Program, index: int, family: Family) -> list[StagePlan]:
-    """From the slowest to the fastest."""
-    stage, trace = program.stages[index], program.traces[index]
-    indices = swept_ops(stage, trace)
+def stage_options(block: Block, family: Family) -> list[StagePlan]:
     choices: list[tuple[Fold, ...]]
-    if not indices:
-        choices = [(Fold(n, n, 1, n),) for n in _merge_lanes(program, index) if may_write(program, index, n)]
+    if not block.swept:
+        choices = [(fold,) for fold in _merge_folds(block)]
     else:
-        sweeps = [_worthwhile(list(_sweeps(program, index, at, indices))) for at in indices]
+        sweeps = [_worthwhile(list(_sweeps(block, at))) for at in block.swept]
         choices = [(sweep.fold,) for sweep in sweeps[0]] if len(sweeps) == 1 else _matched(sweeps)
-    return sorted((StagePlan(program, index, folds, family) for folds in choices), key=lambda p: -p.cycles)
+    return [StagePlan(block, folds, family) for folds in choices]
 
 
-def may_write(program: Program, index: int, lanes: int) -> bool:
-    """Whether every reader's range of channels falls on whole chunks of `lanes`."""
-    channels = program.streams[index + 1].channels
-    sources = [source for stage in program.stages for source in stage.sources if source.stream == index + 1]
-    edges = {edge for source in sources for edge in (source.start, source.stop)} - {channels}
-    return lanes >= channels or not any(edge % lanes for edge in edges)
+def legal_folds(block: Block) -> list[list[Fold]]:
+    """For each of the stage's folds, all that can be built, worthwhile or not."""
+    if not block.swept:
+        return [_merge_folds(block)]
+    return [[sweep.fold for sweep in _sweeps(block, at, every=True)] for at in block.swept]
 
 
-def shapes(op: Conv | Pool, codes: Codes) -> Iterator[tuple[int, int, int]]:
+def _shapes(op: Conv | Pool, codes: Codes) -> Iterator[tuple[int, int, int]]:
     """Every (outputs, inputs, taps) that can sweep `op` with no needless padding."""
     kernel = op.window.kernel
     if isinstance(op, Pool):
@@ -52,18 +49,16 @@ def shapes(op: Conv | Pool, codes: Codes) -> Iterator[tuple[int, int, int]]:
     return ((*pair, tap) for pair in pairs for tap in taps if tap <= _MOST_TAPS)
 
 
-def _sweeps(program: Program, index: int, at: int, indices: list[int]) -> Iterator[Sweep]:
-    op, codes = program.stages[index].ops[at], program.traces[index][at]
+def _sweeps(block: Block, at: int, *, every: bool = False) -> Iterator[Sweep]:
+    op = block.stage.ops[at]
     assert isinstance(op, Conv | Pool)
-    widths = range(1, program.traces[index][at + 1].channels + 1)
-    allowed = [n for n in widths if at != indices[-1] or may_write(program, index, n)]
-    may_slice = isinstance(op, Conv) and len(indices) == 1
-    for outputs, inputs, taps in shapes(op, codes):
+    for outputs, inputs, taps in _shapes(op, block.trace[at]):
         # The narrowest outlet is the smallest. A wider one passes results on sooner, or slices finer.
         widest = 0
-        for lanes in (n for n in allowed if outputs % n == 0):
-            if lanes >= 4 * widest or (lanes == outputs and op.window.count == 1):
-                sweep = Sweep(op, codes, Fold(outputs, inputs, taps, lanes), may_slice)
+        for lanes in _divisors(outputs):
+            is_wanted = every or lanes >= 4 * widest or (lanes == outputs and op.window.count == 1)
+            if is_wanted and (at != block.swept[-1] or block.may_write(lanes)):
+                sweep = sweep_of(block, at, Fold(outputs, inputs, taps, lanes))
                 if sweep.drains_in_time:
                     widest = lanes
                     yield sweep
@@ -100,15 +95,18 @@ def _matched(sweeps: list[list[Sweep]]) -> list[tuple[Fold, ...]]:
     return sorted(pairs)
 
 
-def _merge_lanes(program: Program, index: int) -> list[int]:
-    widths = [source.stop - source.start for source in program.stages[index].inputs]
-    return _sizes(widths[0]) if len(widths) == 1 else [*_divisors(gcd(*widths)), sum(widths)]
+def _merge_folds(block: Block) -> list[Fold]:
+    widths = [source.stop - source.start for source in block.stage.inputs]
+    lanes = _sizes(widths[0]) if len(widths) == 1 else [*_divisors(gcd(*widths)), sum(widths)]
+    return [Fold(count, count, 1, count) for count in lanes if block.may_write(count)]
 
 
-def _sizes(count: int) -> list[int]:
+@cache
+def _sizes(count: int) -> tuple[int, ...]:
     """The least size of a piece, for each number of pieces."""
-    return sorted({ceil_div(count, pieces) for pieces in range(1, count + 1)})
+    return tuple(sorted({ceil_div(count, pieces) for pieces in range(1, count + 1)}))
 
 
-def _divisors(count: int) -> list[int]:
-    return [size for size in range(1, count + 1) if count % size == 0]
+@cache
+def _divisors(count: int) -> tuple[int, ...]:
+    return tuple(size for size in range(1, count + 1) if count % size == 0)

@@ -8,13 +8,13 @@ from fractions import Fraction
 from iqflow.common.errors import InputError
 from iqflow.hw.plan.cost import design_cost
 from iqflow.hw.plan.design import Design
-from iqflow.hw.plan.resources import Resources
-from iqflow.hw.plan.solver import Solver
+from iqflow.hw.plan.solver import Solution, Solver
 
 _NUMBER = r"((?:\d{1,18}\.?\d{0,18}|\.\d{1,18})(?:e[-+]?\d\d?)?)"
 _PER_SECOND = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 _SECONDS = {"ns": -9, "us": -6, "µs": -6, "μs": -6, "ms": -3, "s": 0}
 _UNLIMITED_RATE = Fraction(1, 16)  # The default where no device sets a limit.
+_NEARLY_FULL = 0.7
 
 
 @dataclass(frozen=True)
@@ -57,55 +57,53 @@ def _parse_latency(text: str, hertz: Fraction) -> int:
     return math.floor(Fraction(found[1]) * cycles_per_unit)
 
 
-def choose(solver: Solver, request: Request, device: str) -> Design:
+def choose(solver: Solver, request: Request, device: str) -> Solution:
     """The smallest design that meets the request. `device` names the limit in messages."""
-    samples, limit = solver.program.input.length, solver.limit
-    slowest = solver.smallest(solver.intervals[-1])
-    if limit and not solver.fits(slowest):
-        raise InputError(
-            f"the model does not fit {device} at any rate: it takes about {_excess(slowest, limit)}; "
-            "choose a larger board, or --board none"
-        )
-
+    samples, slowest = solver.program.input.length, solver.intervals[-1]
     if request.rate is not None:
-        design = _at_rate(solver, request.rate, device)
         interval = math.floor(samples / request.rate)
-    elif request.fastest or (limit and request.latency is None):
-        design = solver.fastest(1 if request.fastest else samples) or slowest
-        interval = design.interval
+    elif request.fastest or (solver.limit and request.latency is None):
+        fastest = solver.fastest(1 if request.fastest else samples)
+        interval = fastest.design.interval if fastest else slowest
     else:
-        interval = slowest.interval if limit else max(int(samples / _UNLIMITED_RATE), solver.intervals[0])
-        design = solver.smallest(interval)
-
-    if request.latency is not None and design.latency > request.latency:
-        design = solver.soonest(interval, request.latency)
-        if design.latency > request.latency:
-            binding = f"{device} has room for no more" if limit else "the pipeline's own depth allows no less"
-            raise InputError(
-                f"a latency of {request.latency} cycles is out of reach, as {binding}; "
-                f"the nearest is --latency {design.latency}cycles, with {design.multipliers} multipliers"
-            )
-    return design
+        interval = slowest if solver.limit else max(int(samples / _UNLIMITED_RATE), solver.intervals[0])
+    if interval >= solver.intervals[0] and (solution := solver.solve(interval, request.latency)):
+        return solution
+    raise InputError(_why_not(solver, request, interval, device))
 
 
-def _at_rate(solver: Solver, rate: Fraction, device: str) -> Design:
+def _why_not(solver: Solver, request: Request, interval: int, device: str) -> str:
     samples = solver.program.input.length
-    interval = math.floor(samples / rate)
-    if interval >= solver.intervals[0] and solver.fits(design := solver.smallest(interval)):
-        return design
-    if interval >= solver.intervals[0] and solver.limit:
-        cause = f"it takes about {_excess(design, solver.limit)} on {device}; choose a larger board or"
-    elif solver.intervals[0] == len(solver.program.classes):
-        cause = "the output port sends one logit per cycle; choose"
-    else:
-        cause = "a stage takes at most one position per cycle; choose"
-    nearest = solver.fastest(interval)
-    assert nearest
-    raise InputError(
-        f"a rate of {rate} samples per clock is out of reach: {cause} "
-        f"the fastest that works, --rate {Fraction(samples, nearest.interval)}"
+    if (nearest := solver.fastest(interval)) is None:
+        shortage = _shortage(solver, solver.smallest(solver.intervals[-1]), device)
+        return (
+            f"the model fits at no rate: {shortage}; choose a larger board, more --devices, or --board none"
+        )
+    if nearest.design.interval > interval:
+        if interval >= solver.intervals[0]:
+            cause = f"{_shortage(solver, solver.smallest(interval), device)}; choose more room or"
+        elif solver.intervals[0] == len(solver.program.classes):
+            cause = "the output port sends one logit per cycle; choose"
+        else:
+            slow = max(solver.menus, key=lambda menu: min(plan.cycles for plan in menu.fused))
+            cause = f"{slow.block.stage.name} takes {solver.intervals[0]:,} cycles a frame or more; choose"
+        return (
+            f"a rate of {request.rate} samples per clock is out of reach: {cause} "
+            f"the fastest that works, --rate {Fraction(samples, nearest.design.interval)}"
+        )
+    soonest = min([nearest.design, *solver.front(interval)], key=lambda design: design.latency)
+    cause = "the pipeline's own depth allows no less"
+    if solver.limit:
+        share, resource = design_cost(soonest).fullest(solver.limit * solver.devices)
+        cause = f"the {resource} of {device} run out" if share > _NEARLY_FULL else cause
+    return (
+        f"a latency of {request.latency} cycles is out of reach, as {cause}; "
+        f"the nearest is --latency {soonest.latency}cycles, with {soonest.multipliers:,} multipliers"
     )
 
 
-def _excess(design: Design, limit: Resources) -> str:
-    return " and ".join(design_cost(design).excess(limit))
+def _shortage(solver: Solver, design: Design, device: str) -> str:
+    assert solver.limit
+    if excess := design_cost(design).excess(solver.limit * solver.devices):
+        return f"it takes about {' and '.join(excess)} on {device}"
+    return f"its stages cannot be shared out so that each {device} has room"

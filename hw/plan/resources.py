@@ -1,6 +1,8 @@
 """Amounts of FPGA resources, and the limits that a design must keep to."""
 
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass
+
+NAMES = "LUTs", "FFs", "DSPs", "block RAMs"
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,17 @@ class Resources:
     def excess(self, limit: "Resources") -> list[str]:
         """A phrase for each resource of which there is too little."""
         return [
-            f"{used:,} {field.name.upper()}s of {there:,}"
-            for field, used, there in zip(fields(self), astuple(self), astuple(limit), strict=True)
+            f"{used:,} {name} of {there:,}"
+            for name, used, there in zip(NAMES, astuple(self), astuple(limit), strict=True)
             if used > there
         ]
+
+    def fullest(self, device: "Resources") -> tuple[float, str]:
+        """The largest share of `device` that is used, and of what."""
+        return max(
+            (used / there, name)
+            for name, used, there in zip(NAMES, astuple(self), astuple(device), strict=True)
+        )
 
     def area(self, device: "Resources") -> float:
         """The shares of `device` that are used, added up. This is what "smallest" means to the planner."""

@@ -1,136 +1,172 @@
 """Chooses the smallest design that keeps to an interval, a latency and a device."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import TypeVar
-
-import numpy as np
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass, replace
+from enum import Enum
+from functools import cached_property
 
 from iqflow.hw.family import Family
-from iqflow.hw.plan.cost import design_cost, stage_cost
-from iqflow.hw.plan.design import Design, latency_of, least_interval
-from iqflow.hw.plan.link import BYTES_PER_WORD, links_into
-from iqflow.hw.plan.options import stage_options
+from iqflow.hw.plan.bill import nominal_bill
+from iqflow.hw.plan.block import blocks_of, cut_program
+from iqflow.hw.plan.cost import design_cost, price
+from iqflow.hw.plan.design import Design
+from iqflow.hw.plan.dynamic import TooLargeError, latency_front, solve_exactly
+from iqflow.hw.plan.link import BYTES_PER_WORD
+from iqflow.hw.plan.menu import Menu, Pricing
+from iqflow.hw.plan.partition import partition
+from iqflow.hw.plan.problem import Choice, Problem, area_of, cost_of
+from iqflow.hw.plan.qieo import evolve
 from iqflow.hw.plan.resources import Resources
 from iqflow.hw.plan.stage import StagePlan
-from iqflow.hw.plan.sweep import ceil_div
-from iqflow.hw.plan.timing import Emission, time_input, time_stage
+from iqflow.hw.plan.sweep import Fold, ceil_div
 from iqflow.quant.program import Program
-
-Item = TypeVar("Item")
 
 # Prices DSPs and block RAM against logic where there is no device to take shares of.
 _TYPICAL_DEVICE = Resources(lut=200_000, ff=400_000, dsp=1_000, bram=600)
-_MOST_OPTIONS = 12
-_MOST_LABELS = 48
+_UNBOUNDED = 1e9
+# Effort is counted in stage timings, not in seconds, so that the same request gives the same design.
+_EXACT_BUDGET = 1500
+_QIEO_BUDGET = 1500
+_MOST_ROUNDS = 4
+
+
+class Method(Enum):
+    EXACT = "exact"
+    QIEO = "qieo"
 
 
 @dataclass(frozen=True, eq=False)
-class Option:
-    plan: StagePlan
-    cost: Resources
-    area: float
+class Solution:
+    design: Design
+    choice: Choice
+    method: Method
 
 
-@dataclass(frozen=True, eq=False)
-class _Label:
-    """The first stages of a design, with the streams that later ones have yet to read."""
-
-    plans: tuple[StagePlan, ...]
-    cost: Resources
-    area: float
-    streams: dict[int, Emission]
-
-    @property
-    def finish(self) -> int:
-        return sum(int(stream.times[-1, -1]) for stream in self.streams.values())
+def estimated(plan: StagePlan) -> Resources:
+    return price(nominal_bill(plan))
 
 
 class Solver:
-    def __init__(self, program: Program, family: Family, limit: Resources | None) -> None:
-        self.program, self.limit = program, limit
-        self._device = limit or _TYPICAL_DEVICE
-        self.options = [
-            sorted(map(self._priced, stage_options(program, index, family)), key=lambda option: option.area)
-            for index in range(len(program.stages))
-        ]
+    """`limit` is one device's, of which there may be several. `pins` fixes stages' folds, by their index."""
 
-    @property
+    def __init__(
+        self,
+        program: Program,
+        family: Family,
+        limit: Resources | None,
+        *,
+        devices: int = 1,
+        pins: Mapping[int, tuple[Fold, ...]] | None = None,
+        pricing: Pricing = estimated,
+    ) -> None:
+        self.program, self.family, self.limit, self.devices = program, family, limit, devices
+        self.scale = limit or _TYPICAL_DEVICE
+        blocks = enumerate(blocks_of(program))
+        self.menus = [Menu(block, family, pricing, self.scale, (pins or {}).get(n)) for n, block in blocks]
+
+    @cached_property
     def intervals(self) -> list[int]:
         """Those at which the smallest design may change, ascending. The first is the least possible."""
-        least = max(len(self.program.classes), *(min(o.plan.cycles for o in each) for each in self.options))
-        cycles = {option.plan.cycles for each in self.options for option in each}
-        return sorted({least, *(count for count in cycles if count > least)})
-
-    def fits(self, design: Design) -> bool:
-        return design_cost(design).fits(self.limit)
+        cycles = [{plan.cycles for plan in menu.fused} for menu in self.menus]
+        least = max(len(self.program.classes), *map(min, cycles))
+        return sorted({least, *(count for each in cycles for count in each if count > least)})
 
     def smallest(self, interval: int) -> Design:
-        """For rate alone the stages do not interact: each takes its smallest option that keeps up."""
-        plans = (next(o.plan for o in options if o.plan.cycles <= interval) for options in self.options)
-        return Design(tuple(plans), self._input_bytes(interval))
+        """With no regard to limits, the stages do not interact: each takes its smallest option that keeps up."""
+        return self.assemble(self._unconstrained(interval), self._input_bytes(interval))
 
-    def fastest(self, least: int) -> Design | None:
+    def solve(self, interval: int, latency: int | None = None) -> Solution | None:
+        """The smallest design that fits and meets both figures."""
+        limit, problem_latency = self.limit and self.limit * self.devices, latency
+        for _ in range(_MOST_ROUNDS):
+            if (found := self._search(interval, problem_latency, limit)) is None:
+                return None
+            whole = self.assemble(found[0], self._input_bytes(interval))
+            design = partition(whole, self.limit, self.devices) if self.limit else whole
+            if design and (latency is None or design.latency <= latency):
+                return Solution(design, *found)
+            # Real buffers and crossings have cost more than the options' own figures: allow for them.
+            if design and problem_latency is not None:
+                problem_latency -= design.latency - whole.latency
+            elif limit and self.limit:
+                tighter = _allowing(self.limit * self.devices, design_cost(whole), cost_of(found[0]))
+                if tighter == limit:
+                    return None
+                limit = tighter
+        return None
+
+    def fastest(self, least: int) -> Solution | None:
         """The fastest design that fits, and that needs to be no faster than the interval `least`."""
         least = max(least, self.intervals[0])
         intervals = [least, *(interval for interval in self.intervals if interval > least)]
-        first = bisect_left(intervals, True, key=lambda interval: self.fits(self.smallest(interval)))
-        return self.smallest(intervals[first]) if first < len(intervals) else None
+        first = bisect_left(intervals, True, key=lambda interval: self.solve(interval) is not None)
+        return self.solve(intervals[first]) if first < len(intervals) else None
 
-    def soonest(self, interval: int, latency: int) -> Design:
-        """The smallest design that fits and meets both figures, or else the one nearest in latency."""
-        best = self.smallest(interval)
-        pace = best.interval
-        while best.latency > latency:
-            designs = [design for design in self.front(pace, best.input_bytes) if self.fits(design)]
-            met = next((design for design in designs if design.latency <= latency), None)
-            best = met or min([best, *designs], key=lambda design: design.latency)
-            # A design that is faster than the pace it was found at has its input come faster too.
-            faster = [design.interval for design in designs if design.interval < pace]
+    def front(self, interval: int) -> list[Design]:
+        """Designs that fit and keep to `interval`, of growing area and falling latency."""
+        problem = self.problem(interval, 0, self.limit and self.limit * self.devices, _UNBOUNDED)
+        choices = latency_front(problem, problem.interval_of(self._unconstrained(interval)))
+        designs = (self.assemble(choice, problem.input_bytes) for choice in choices)
+        return list(
+            filter(None, (partition(it, self.limit, self.devices) if self.limit else it for it in designs))
+        )
+
+    def problem(self, interval: int, latency: int | None, limit: Resources | None, margin: float) -> Problem:
+        options = [
+            [o for o in menu.options(interval, margin) if o.cost.fits(self.limit)] for menu in self.menus
+        ]
+        return Problem(self.program, options, self._input_bytes(interval), limit, latency)
+
+    def assemble(self, choice: Choice, input_bytes: int) -> Design:
+        plans = tuple(plan for option in choice for plan in option.plans)
+        if len(plans) == len(choice):
+            return Design(self.program, plans, input_bytes)
+        program = cut_program(self.program, [option.cuts for option in choice])
+        return Design.of(program, [plan.folds for plan in plans], self.family, input_bytes)
+
+    def _unconstrained(self, interval: int) -> Choice:
+        return tuple(menu.options(interval)[0] for menu in self.menus)
+
+    def _search(
+        self, interval: int, latency: int | None, limit: Resources | None
+    ) -> tuple[Choice, Method] | None:
+        smallest = self._unconstrained(interval)
+        bare = Problem(
+            self.program, [[option] for option in smallest], self._input_bytes(interval), limit, latency
+        )
+        if not bare.violation(smallest) and all(option.cost.fits(self.limit) for option in smallest):
+            return smallest, Method.EXACT
+        if limit and area_of(smallest) > limit.area(self.scale):
+            return None
+        problem = self.problem(interval, latency, limit, _UNBOUNDED)
+        if not all(problem.options):
+            return None
+        known = None
+        if latency is not None:
+            known = next((it for it in self._promising(problem, smallest) if not problem.violation(it)), None)
+        if known:  # No option can be part of a better choice if it alone adds more than `known` does.
+            gap = area_of(known) - sum(options[0].area for options in problem.options)
+            near = [
+                [o for o in options if o.area <= options[0].area + gap * 1.001] for options in problem.options
+            ]
+            problem = replace(problem, options=near)
+        try:
+            found, method = solve_exactly(problem, known, _EXACT_BUDGET), Method.EXACT
+        except TooLargeError:
+            trials = _QIEO_BUDGET * (1 if latency is None else 1 / len(self.menus))
+            found, method = evolve(problem, known, trials=max(int(trials), 100)), Method.QIEO
+        return (found, method) if found else None
+
+    def _promising(self, problem: Problem, smallest: Choice) -> Iterator[Choice]:
+        pace = problem.interval_of(smallest)
+        for _ in range(_MOST_ROUNDS):
+            yield from (front := latency_front(problem, pace))
+            # A choice that is faster than the pace it was found at has its input come faster too.
+            faster = [interval for interval in map(problem.interval_of, front) if interval < pace]
             if not faster:
-                break
-            pace = min(max(faster), pace * 3 // 4)
-            if pace < max(self.intervals[0], least_interval(self.program, best.input_bytes)):
-                break
-        return best
-
-    def front(self, pace: int, input_bytes: int) -> list[Design]:
-        """Designs of growing area and falling latency, by dynamic programming over the stages.
-
-        Each partial design carries the exact times of its streams, so what one stage's bursts cost the
-        next is counted.
-        """
-        program = self.program
-        labels = [_Label((), Resources(), 0, {0: time_input(program.input, input_bytes, pace)})]
-        for options in self.options:
-            able = [option for option in options if option.plan.cycles <= pace]
-            promising = {
-                label.plans[-1] for label in _best(self._extend(labels[:1], able, pace), _MOST_OPTIONS)
-            }
-            chosen = [option for option in able if option.plan in promising]
-            labels = _best(self._extend(labels, chosen, pace), _MOST_LABELS)
-        ranked = _pareto(labels, lambda label: latency_of(program, label.streams, input_bytes, pace))
-        return [Design(label.plans, input_bytes) for label in ranked]
-
-    def _extend(self, labels: list[_Label], options: list[Option], pace: int) -> Iterator[_Label]:
-        for option in options:
-            plan = option.plan
-            live = {s.stream for stage in self.program.stages[plan.index + 1 :] for s in stage.sources}
-            links = {}
-            for label in labels:
-                if not (cost := label.cost + option.cost).fits(self.limit):
-                    continue
-                lanes = {source.stream: label.streams[source.stream].lanes for source in plan.stage.sources}
-                if (key := tuple(lanes.values())) not in links:
-                    links[key] = links_into(plan, lanes, pace)
-                streams = {index: stream for index, stream in label.streams.items() if index in live}
-                streams[plan.index + 1] = time_stage(plan, links[key], label.streams, pace).out
-                yield _Label((*label.plans, plan), cost, label.area + option.area, streams)
-
-    def _priced(self, plan: StagePlan) -> Option:
-        cost = stage_cost(plan)
-        return Option(plan, cost, cost.area(self._device))
+                return
+            pace = max(min(max(faster), pace // 2), problem.least_interval)
 
     def _input_bytes(self, interval: int) -> int:
         """One word, unless the rate asks for more."""
@@ -139,17 +175,6 @@ class Solver:
         return BYTES_PER_WORD << (words - 1).bit_length()
 
 
-def _pareto(labels: Iterable[_Label], time: Callable[[_Label], int]) -> list[_Label]:
-    front: list[_Label] = []
-    for label in sorted(labels, key=lambda label: (label.area, time(label))):
-        if not front or time(label) < time(front[-1]):
-            front.append(label)
-    return front
-
-
-def _best(labels: Iterable[_Label], most: int) -> list[_Label]:
-    """The front of area against finishing time, thinned evenly if it is long."""
-    front = _pareto(labels, lambda label: label.finish)
-    return [
-        front[index] for index in np.unique(np.linspace(0, len(front) - 1, most).round().astype(int)) if front
-    ]
+def _allowing(limit: Resources, real: Resources, nominal: Resources) -> Resources:
+    amounts = zip(astuple(limit), astuple(real), astuple(nominal), strict=True)
+    return Resources(*(there - max(used - planned, 0) for there, used, planned in amounts))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from iqflow.hw.family import Family
+from iqflow.hw.plan.block import Block
 from iqflow.hw.plan.sweep import Fold, Sweep, ceil_div
 from iqflow.hw.plan.units import (
     AddUnit,
@@ -21,45 +22,38 @@ from iqflow.hw.plan.units import (
 )
 from iqflow.quant.codes import Codes, Ints
 from iqflow.quant.ops import Add, Affine, Conv, Op, Pool, Reduction, Requantize, Reweight, Window
-from iqflow.quant.program import Program, Stage
+from iqflow.quant.program import Stage
 
 MOST_SEARCH_LEVELS = 4  # Up to this many bits, thresholds are cheaper than a multiplier.
 
 
-def swept_ops(stage: Stage, trace: tuple[Codes, ...]) -> list[int]:
-    """The indices of the operations that have a fold. A stage with none has one for its lanes alone."""
-    return [
-        index
-        for index, (op, codes) in enumerate(zip(stage.ops, trace, strict=False))
-        if isinstance(op, Conv) or (isinstance(op, Pool) and not op.is_running(codes.length))
-    ]
+def sweep_of(block: Block, at: int, fold: Fold) -> Sweep:
+    op = block.stage.ops[at]
+    assert isinstance(op, Conv | Pool)
+    may_slice = isinstance(op, Conv) and len(block.swept) == 1
+    return Sweep(op, block.trace[at], fold, may_slice, block.awaits_frame)
 
 
 @dataclass(frozen=True, eq=False)
 class StagePlan:
-    program: Program
-    index: int
+    block: Block
     folds: tuple[Fold, ...]
     family: Family
 
     @property
     def stage(self) -> Stage:
-        return self.program.stages[self.index]
+        return self.block.stage
 
     @property
     def trace(self) -> tuple[Codes, ...]:
-        return self.program.traces[self.index]
+        return self.block.trace
 
     @cached_property
     def sweeps(self) -> dict[int, Sweep]:
         """By the index of their operation."""
-        indices = swept_ops(self.stage, self.trace)
-        sweeps = {}
-        for index, fold in zip(indices, self.folds, strict=False):
-            op = self.stage.ops[index]
-            assert isinstance(op, Conv | Pool)
-            sweeps[index] = Sweep(op, self.trace[index], fold, isinstance(op, Conv) and len(indices) == 1)
-        return sweeps
+        return {
+            at: sweep_of(self.block, at, fold) for at, fold in zip(self.block.swept, self.folds, strict=False)
+        }
 
     @property
     def sweep(self) -> Sweep | None:
@@ -95,7 +89,7 @@ class StagePlan:
 
     @property
     def macs(self) -> int:
-        return sum(op.macs for op in self.stage.ops if isinstance(op, Conv))
+        return sum(op.macs for op in self.stage.ops if isinstance(op, Conv) and not op.moves_only)
 
     @cached_property
     def units(self) -> tuple[Unit, ...]:
@@ -145,6 +139,6 @@ class StagePlan:
                 gain = Gain(codes, op.gains, self.family, by_position=True)
                 return ScaleUnit(codes, out, lanes, gain, np.zeros(codes.channels, np.int64))
             case Add():
-                other = Gain(self.program.codes_of(op.other), op.other_gain, self.family)
+                other = Gain(self.block.feed_of(op).codes, op.other_gain, self.family)
                 return AddUnit(codes, out, lanes, op, Gain(codes, op.gain, self.family), other)
         raise ValueError(f"stage {self.stage.name!r} has no fold for one of its convolutions")

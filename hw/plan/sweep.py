@@ -59,6 +59,7 @@ class Sweep:
     codes: Codes
     fold: Fold
     may_slice: bool = False
+    awaits_frame: bool = False
 
     @cached_property
     def group_inputs(self) -> int:
@@ -163,8 +164,10 @@ class Sweep:
         start = np.arange(window.count) * window.stride - window.pad_left
         arrived = np.clip(start + window.span, 0, length)
         arrived[-1] = length
+        if self.awaits_frame:
+            arrived[:] = length
         new = np.diff(arrived, prepend=0) * rows
-        trickles = (arrived == start + window.span) & (new >= later.sum())
+        trickles = (arrived == start + window.span) & (new >= later.sum()) & (not self.awaits_frame)
         done = np.clip(start + window.stride, 0, arrived)
         done[-1] = length
         return Claims(new - trickles * later.sum(), trickles, later, np.diff(done, prepend=0) * rows)

@@ -20,6 +20,7 @@ from iqflow.quant.program import InputFormat
 _ALWAYS = -(1 << 60)
 FIFO_LATENCY = 2  # From a write to the word being valid.
 TALLY_LATENCY = 2  # From an event, through its registered pulse, to a step that waited for it.
+CROSSING_LATENCY = FIFO_LATENCY + 1  # Through the sender's FIFO and the receiver's register.
 LOGIT_LATENCY = 2 + FIFO_LATENCY  # From reading a logit to its transfer.
 
 
@@ -40,8 +41,14 @@ class LinkTiming:
     written: Ints
     popped: Ints
 
-    def depth(self, interval: int) -> int:
-        return peak(self.promised, self.popped + TALLY_LATENCY, interval)
+    def depths(self, link: Link, interval: int) -> tuple[int, int]:
+        """Of the reader's FIFO, and of the sender's if the link crosses between devices."""
+        if not link.crosses:
+            return peak(self.promised, self.popped + TALLY_LATENCY, interval), 0
+        sent = self.written - 1
+        return peak(sent, self.popped + TALLY_LATENCY, interval), peak(
+            self.promised, sent + TALLY_LATENCY, interval
+        )
 
     def most_held(self, interval: int) -> int:
         return peak(self.written, self.popped, interval)
@@ -53,6 +60,8 @@ class StageTiming:
     links: tuple[LinkTiming, ...]
     rows_begun: Ints  # In the line buffer.
     rows_freed: Ints
+    first_step: int
+    last_step: int
 
 
 def serve(ready: Ints, offsets: Ints, busy: int, interval: int) -> Ints:
@@ -130,7 +139,7 @@ def time_stage(
 
     out = Emission(plan.lanes, times, np.broadcast_to(fired[plan.jobs_at[-1], :1], times.shape))
     timings = tuple(LinkTiming(*arrival, pops) for arrival, pops in zip(arrivals, popped, strict=True))
-    return StageTiming(out, timings, rows_begun, rows_freed)
+    return StageTiming(out, timings, rows_begun, rows_freed, int(fired[0, 0]), int(fired[-1, -1]))
 
 
 def time_logits(link: Link, stream: Emission, interval: int) -> tuple[LinkTiming, int]:
@@ -154,6 +163,8 @@ def words_by_job(plan: StagePlan, links: tuple[Link, ...]) -> list[Ints | None]:
     readers += [
         jobs for jobs, unit in zip(plan.jobs_at, plan.units, strict=False) if isinstance(unit, AddUnit)
     ]
+    if plan.block.awaits_frame:
+        readers = [np.zeros_like(jobs) for jobs in readers]
     return [
         None if plan.sweep and not index else np.bincount(jobs, link.pops.sum(1), plan.jobs).astype(np.int64)
         for index, (link, jobs) in enumerate(zip(links, readers, strict=True))
@@ -162,8 +173,8 @@ def words_by_job(plan: StagePlan, links: tuple[Link, ...]) -> list[Ints | None]:
 
 def _arrive(link: Link, stream: Emission) -> tuple[Ints, Ints]:
     packing = link.packing
-    opening = packing.chunks[:: packing.slots]
-    return stream.promised[:, opening].ravel(), stream.times[:, packing.closing].ravel() + packing.latency
+    written = stream.times[:, packing.closing].ravel() + (packing.latency + link.crosses * CROSSING_LATENCY)
+    return stream.promised[:, packing.chunks.start : packing.chunks.stop : packing.slots].ravel(), written
 
 
 def _read_on_arrival(link: Link, written: Ints, interval: int) -> Ints:

@@ -1,18 +1,58 @@
-"""The whole pipeline behind its two AXI4-Stream ports."""
+"""The whole pipeline behind its two AXI4-Stream ports, or one device's share of it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from amaranth import Module, Signal, Value
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from iqflow.hw.plan.design import Design, Queue
-from iqflow.hw.rtl.bus import shape_of
+from iqflow.hw.rtl.bus import register, shape_of
 from iqflow.hw.rtl.fifo import CreditFifo
 from iqflow.hw.rtl.framer import Framer
 from iqflow.hw.rtl.gearbox import Packer
 from iqflow.hw.rtl.logits import LogitPort
+from iqflow.hw.rtl.sequencer import has_credit
 from iqflow.hw.rtl.stage import FusedStage
+
+Ports = dict[str, wiring.Member]
+
+
+def input_ports(design: Design) -> Ports:
+    return _flipped(_stream_ports("s_axis", tdata=8 * design.input_bytes, tlast=1))
+
+
+def output_ports() -> Ports:
+    return _stream_ports("m_axis", tdata=32, tlast=1, tuser=16)
+
+
+def core_ports(design: Design, part: int) -> Ports:
+    """A FIFO that is fed from another device has a stream port `linkN` on both, N being its number."""
+    ports = input_ports(design) if part == 0 else {}
+    for number, (queue, reader) in enumerate(_readers(design)):
+        if queue.link.crosses:
+            sending = _stream_ports(f"link{number}", tdata=queue.link.word_bits)
+            if design.part_of(queue.link.source.stream - 1) == part:
+                ports |= sending
+            elif design.part_of(reader) == part:
+                ports |= _flipped(sending)
+    return ports | output_ports() if part == len(design.splits) else ports
+
+
+def _stream_ports(prefix: str, **widths: int) -> Ports:
+    payload = {f"{prefix}_{name}": Out(width) for name, width in widths.items()}
+    return payload | {f"{prefix}_tvalid": Out(1), f"{prefix}_tready": In(1)}
+
+
+def _flipped(ports: Ports) -> Ports:
+    return {name: member.flip() for name, member in ports.items()}
+
+
+def _readers(design: Design) -> Iterable[tuple[Queue, int]]:
+    """Each of `design.queues`, with the index of the stage that reads it."""
+    yield from ((queue, index) for index, stage in enumerate(design.stages) for queue in stage.queues)
+    yield design.logit_queue, len(design.stages)
 
 
 class Core(wiring.Component):
@@ -22,74 +62,88 @@ class Core(wiring.Component):
     `probe_stageN_fires` show what moves inside. FIFOs are numbered as in `design.queues`.
     """
 
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        super().__init__(
-            {
-                "s_axis_tdata": In(8 * design.input_bytes),
-                "s_axis_tvalid": In(1),
-                "s_axis_tready": Out(1),
-                "s_axis_tlast": In(1),
-                "m_axis_tdata": Out(32),
-                "m_axis_tvalid": Out(1),
-                "m_axis_tready": In(1),
-                "m_axis_tlast": Out(1),
-                "m_axis_tuser": Out(16),
-            }
-        )
+    def __init__(self, design: Design, part: int = 0) -> None:
+        self._design, self._part = design, part
+        super().__init__(core_ports(design, part))
 
     def elaborate(self, platform: object) -> Module:
         m, design = Module(), self._design
-        outlets: list[list[Queue]] = [[] for _ in design.program.streams]
-        for queue in design.queues:
-            outlets[queue.link.source.stream].append(queue)
-
-        m.submodules.framer = framer = Framer(design.program.input, design.input_bytes, outlets[0])
-        m.d.comb += [
-            framer.tdata.eq(self.s_axis_tdata),
-            framer.tvalid.eq(self.s_axis_tvalid),
-            framer.tlast.eq(self.s_axis_tlast),
-            self.s_axis_tready.eq(framer.tready),
-        ]
-        stages = [FusedStage(placed, outlets[index + 1]) for index, placed in enumerate(design.stages)]
-        writers = [framer, *stages]
-        fifos = {
-            queue: self._link(m, index, queue, writers[stream], outlets[stream].index(queue))
-            for index, queue in enumerate(design.queues)
-            for stream in [queue.link.source.stream]
-        }
-        for index, (stage, placed) in enumerate(zip(stages, design.stages, strict=True)):
-            m.submodules[f"stage{index}"] = stage
+        here = [index for index in range(len(design.stages)) if design.part_of(index) == self._part]
+        heads = {turn[0]: turn[-1] for turn in design.turns}
+        writers: dict[int, Any] = {}
+        if self._part == 0:
+            m.submodules.framer = writers[0] = Framer(
+                design.program.input, design.input_bytes, design.outlets(0)
+            )
+            self._attach(m, "s_axis", writers[0])
+        for index in here:
+            stage = FusedStage(design.stages[index], design.outlets(index + 1), takes_turns=index in heads)
+            m.submodules[f"stage{index}"] = writers[index + 1] = stage
             _probe(m, f"stage{index}_fires", stage.fire)
-            for port, queue in enumerate(placed.queues):
-                wiring.connect(m, fifos[queue].o, stage.source(port))
-                m.d.comb += stage.written[port].eq(fifos[queue].i.valid)
+        for head, tail in heads.items():
+            m.d.comb += writers[head + 1].turn.eq(writers[tail + 1].finished)
 
-        m.submodules.logits = logits = LogitPort(design.logit_queue.link, design.family)
-        wiring.connect(m, fifos[design.logit_queue].o, logits.i)
-        m.d.comb += [
-            self.m_axis_tdata.eq(logits.tdata),
-            self.m_axis_tvalid.eq(logits.tvalid),
-            self.m_axis_tlast.eq(logits.tlast),
-            self.m_axis_tuser.eq(logits.tuser),
-            logits.tready.eq(self.m_axis_tready),
-        ]
+        for number, (queue, reader) in enumerate(_readers(design)):
+            writer = writers.get(queue.link.source.stream)
+            if design.part_of(reader) != self._part:
+                if writer is not None:
+                    self._send(m, number, queue, writer)
+                continue
+            m.submodules[f"fifo{number}"] = fifo = CreditFifo(_word(queue), queue.depth, design.family)
+            if writer is None:
+                self._receive(m, number, queue, fifo)
+            else:
+                self._pack(m, number, queue, writer, fifo)
+            _probe(m, f"fifo{number}_written", fifo.i.valid)
+            _probe(m, f"fifo{number}_word", fifo.i.payload.as_value())
+            _probe(m, f"fifo{number}_read", fifo.o.valid & fifo.o.ready)
+            if queue is design.logit_queue:
+                m.submodules.logits = logits = LogitPort(queue.link, design.family)
+                wiring.connect(m, fifo.o, logits.i)
+                self._attach(m, "m_axis", logits)
+            else:
+                port = design.stages[reader].queues.index(queue)
+                wiring.connect(m, fifo.o, writers[reader + 1].source(port))
+                m.d.comb += writers[reader + 1].written[port].eq(fifo.i.valid)
         return m
 
-    def _link(self, m: Module, index: int, queue: Queue, writer: Any, outlet: int) -> CreditFifo:
+    def _attach(self, m: Module, prefix: str, component: wiring.Component) -> None:
+        for name, member in self.signature.members.items():
+            if name.startswith(prefix):
+                outer, inner = getattr(self, name), getattr(component, name.removeprefix(f"{prefix}_"))
+                m.d.comb += inner.eq(outer) if member.flow is In else outer.eq(inner)
+
+    def _pack(self, m: Module, number: int, queue: Queue, writer: Any, fifo: CreditFifo) -> None:
         packer = Packer(queue.link.packing, writer.o.payload.shape().elem_shape, shape_of(queue.link.codes))
-        fifo = CreditFifo(packer.o.payload.shape(), queue.depth, self._design.family)
-        m.submodules[f"packer{index}"], m.submodules[f"fifo{index}"] = packer, fifo
+        m.submodules[f"packer{number}"] = packer
         wiring.connect(m, packer.o, fifo.i)
+        outlet = self._design.outlets(queue.link.source.stream).index(queue)
         m.d.comb += [
             packer.i.valid.eq(writer.o.valid),
             packer.i.payload.eq(writer.o.payload),
             writer.freed[outlet].eq(fifo.freed),
         ]
-        _probe(m, f"fifo{index}_written", fifo.i.valid)
-        _probe(m, f"fifo{index}_word", fifo.i.payload.as_value())
-        _probe(m, f"fifo{index}_read", fifo.o.valid & fifo.o.ready)
-        return fifo
+
+    def _send(self, m: Module, number: int, queue: Queue, writer: Any) -> None:
+        m.submodules[f"sender{number}"] = fifo = CreditFifo(
+            _word(queue), queue.sender_depth, self._design.family
+        )
+        self._pack(m, number, queue, writer, fifo)
+        word, valid, ready = self._link(number)
+        m.d.comb += [word.eq(fifo.o.payload), valid.eq(fifo.o.valid), fifo.o.ready.eq(ready)]
+
+    def _receive(self, m: Module, number: int, queue: Queue, fifo: CreditFifo) -> None:
+        word, valid, ready = self._link(number)
+        m.d.comb += ready.eq(has_credit(m, valid & ready, fifo.freed, queue.depth, f"link{number}_credits"))
+        m.d.comb += fifo.i.payload.eq(register(m, word, f"link{number}_word"))
+        m.d.sync += fifo.i.valid.eq(valid & ready)
+
+    def _link(self, number: int) -> list[Signal]:
+        return [getattr(self, f"link{number}_{name}") for name in ("tdata", "tvalid", "tready")]
+
+
+def _word(queue: Queue) -> data.ArrayLayout:
+    return data.ArrayLayout(shape_of(queue.link.codes), queue.link.packing.width)
 
 
 def _probe(m: Module, name: str, value: Value) -> None:

@@ -42,7 +42,7 @@ class Framer(wiring.Component):
         sequencer = Sequencer(m, jobs=transfers, steps=1)
         for index, outlet in enumerate(self._outlets):
             opens_word = (np.arange(transfers) % outlet.link.packing.slots == 0).astype(np.int64)
-            depth = outlet.depth
+            depth = outlet.credits
             sequencer.wait_for(self.freed[index], opens_word, start=depth, most=depth, name=f"credits{index}")
 
         padding, cutting, ends_frame = Signal(), Signal(), sequencer.job.last

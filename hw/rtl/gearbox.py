@@ -68,8 +68,7 @@ class Reader(wiring.Component):
         with m.If(self.i.ready):
             m.d.sync += previous.eq(self.i.payload)
         both = Cat(previous, self.i.payload)
-        offsets = cutting.starts - (cutting.words_read - cutting.pops - 1) * cutting.width
-        distinct, choice = np.unique(np.where(cutting.sizes > 0, offsets, offsets[0]), return_inverse=True)
+        distinct, choice = np.unique(cutting.offsets, return_inverse=True)
         chunk = Signal(cutting.lanes * bits, reset_less=True)
         with m.Switch(player.play(choice, "offset")):
             for index, offset in enumerate(distinct.tolist()):

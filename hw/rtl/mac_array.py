@@ -10,7 +10,7 @@ from iqflow.hw.rtl.arithmetic import combine, partial_products, tree
 from iqflow.hw.rtl.bus import chunks, delay_pulse, register, shape_of
 from iqflow.hw.rtl.cells import copies
 from iqflow.hw.rtl.line_buffer import operands
-from iqflow.hw.rtl.memory import count_up, read_rom
+from iqflow.hw.rtl.memory import count_up, read_weights
 from iqflow.hw.rtl.player import Player
 from iqflow.quant.codes import bits_for
 from iqflow.quant.ops import Pool, Reduction
@@ -98,7 +98,7 @@ class MacArray(wiring.Component):
             behind = dots[index + unit.lanes :]
             m.d.comb += [dot.load.eq(load | (not behind)), dot.shift_in.eq(behind[0].result if behind else 0)]
         if unit.multipliers:
-            m.d.comb += Cat(dot.weights for dot in dots).eq(self._weights(m))
+            m.d.comb += Cat(dot.weights for dot in dots).eq(self._weights(m, platform))
 
         per_group = sweep.fold.outputs // unit.lanes
         leaving = np.minimum(unit.chunks - np.arange(sweep.groups) * per_group, per_group)
@@ -112,10 +112,10 @@ class MacArray(wiring.Component):
         ]
         return m
 
-    def _weights(self, m: Module) -> Value:
+    def _weights(self, m: Module, platform: object) -> Value:
         shape, rows = _weight_shape(self._unit), self._unit.sweep.weights_by_step()
         if len(rows) == 1:
             return Cat(Const(weight, shape) for weight in rows.ravel().tolist())
         address = count_up(m, self.i.step, len(rows), "weights_at")
-        word = read_rom(m, rows.reshape(len(rows), -1), shape.width, address, self._unit.family, "weights")
-        return register(m, word, "weights")
+        rows = rows.reshape(len(rows), -1)
+        return read_weights(m, platform, rows, shape.width, address, self._unit.family)

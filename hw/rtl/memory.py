@@ -3,8 +3,12 @@
 import numpy as np
 from amaranth import Cat, Module, Shape, Signal, Value
 from amaranth.lib.memory import Memory
+from numpy.typing import NDArray
 
 from iqflow.hw.family import Family
+from iqflow.hw.rtl.bus import register
+from iqflow.hw.rtl.cells import Cells
+from iqflow.hw.rtl.ecp5_rom import read_blocks
 from iqflow.quant.codes import Ints
 
 _BANK_BITS = 1152  # Whole block RAMs, and short of the widths that tools balk at.
@@ -18,7 +22,7 @@ def ram(shape: Shape, depth: int, family: Family) -> Memory:
 
 def read_rom(m: Module, rows: Ints, bits: int, address: Value, family: Family, name: str) -> Value:
     """The `bits`-wide fields of row `address`, side by side, one cycle later."""
-    bit_rows = (rows[:, :, None] >> np.arange(bits) & 1).astype(np.uint8).reshape(len(rows), -1)
+    bit_rows = _bits(rows, bits)
     style = family.storage(len(rows), writable=False).value
     parts = []
     for start in range(0, bit_rows.shape[1], _BANK_BITS):
@@ -30,6 +34,18 @@ def read_rom(m: Module, rows: Ints, bits: int, address: Value, family: Family, n
         m.d.comb += port.addr.eq(address)
         parts.append(port.data)
     return Cat(parts)
+
+
+def read_weights(m: Module, platform: object, rows: Ints, bits: int, address: Value, family: Family) -> Value:
+    """Like `read_rom`, but two cycles later, so that a block RAM's slow output has a cycle to itself."""
+    if isinstance(platform, Cells) and (shape := family.registered_rom(len(rows))):
+        return read_blocks(m, platform, _bits(rows, bits), shape, address)
+    return register(m, read_rom(m, rows, bits, address, family, "weights"), "weights")
+
+
+def _bits(rows: Ints, bits: int) -> NDArray[np.uint8]:
+    planes = [(rows >> bit & 1).astype(np.uint8) for bit in range(bits)]
+    return np.stack(planes, axis=2).reshape(len(rows), -1)
 
 
 def count_up(m: Module, advance: Value, length: int, name: str) -> Signal:

@@ -26,11 +26,12 @@ class FusedStage(wiring.Component):
     """Reads `i0`, `i1`, … from its sources' FIFOs, and writes `o` towards the FIFOs of `outlets`.
 
     `written` has a bit for each source, which pulses as a word enters its FIFO. `freed` has the credits
-    of each outlet. `fire` is high in the cycles in which the stage does a step of work.
+    of each outlet. `fire` is high in the cycles in which the stage does a step of work, and `finished`
+    pulses after a frame's last. With `takes_turns`, each frame but the first waits for a pulse of `turn`.
     """
 
-    def __init__(self, placed: PlacedStage, outlets: Sequence[Queue]) -> None:
-        self._placed, self._outlets = placed, outlets
+    def __init__(self, placed: PlacedStage, outlets: Sequence[Queue], *, takes_turns: bool = False) -> None:
+        self._placed, self._outlets, self._takes_turns = placed, outlets, takes_turns
         self._links = tuple(queue.link for queue in placed.queues)
         sources = {
             f"i{n}": In(words(shape_of(link.codes), link.packing.width)) for n, link in enumerate(self._links)
@@ -42,6 +43,8 @@ class FusedStage(wiring.Component):
                 "o": Out(chunks(shape_of(placed.plan.trace[-1]), placed.plan.lanes)),
                 "freed": In(len(outlets)),
                 "fire": Out(1),
+                "turn": In(1),
+                "finished": Out(1),
             }
         )
 
@@ -57,8 +60,13 @@ class FusedStage(wiring.Component):
                 sequencer.wait_for(self.written[index], needed, start=0, most=depth, name=f"words{index}")
         emits = np.bincount(plan.jobs_at[-1], minlength=plan.jobs)
         for index, outlet in enumerate(self._outlets):
-            needed, depth = emits * outlet.link.packing.words, outlet.depth
+            needed, depth = emits * outlet.link.packing.words, outlet.credits
             sequencer.wait_for(self.freed[index], needed, start=depth, most=depth, name=f"credits{index}")
+        if self._takes_turns:
+            sequencer.wait_for(
+                self.turn, np.eye(1, plan.jobs, dtype=np.int64)[0], start=1, most=1, name="turns"
+            )
+        m.d.sync += self.finished.eq(sequencer.ends_job & sequencer.job.last)
         upstream = self._buffer(m, sequencer) if plan.sweep else self._merge(m, sequencer)
         sequencer.finish()
         m.d.comb += self.fire.eq(sequencer.fire)

@@ -2,23 +2,25 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from iqflow.api.folder import MODEL, PROGRAM, VERILOG, write_build
 from iqflow.api.models import Model, PathLike, find_model, load_model
+from iqflow.api.planning import Goal, Planner
 from iqflow.api.result import Result, speed_lines, table
-from iqflow.boards.catalog import DEFAULT_BOARD, Board, find_board
+from iqflow.boards.board import Board
+from iqflow.boards.catalog import DEFAULT_BOARD
 from iqflow.common.errors import InputError
 from iqflow.common.files import read_bytes
 from iqflow.common.progress import log
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.plan.cost import design_cost
 from iqflow.hw.plan.design import Design
-from iqflow.hw.plan.request import Request, choose
-from iqflow.hw.plan.solver import Solver
-from iqflow.hw.verilog import TOP, check_name, core_verilog
+from iqflow.hw.plan.request import Request
+from iqflow.hw.plan.traffic import buffer_bits, design_traffic
+from iqflow.hw.verilog import TOP, check_name, core_verilog, part_verilog
+from iqflow.quant.compiler import Compiled
 from iqflow.quant.program import Program
 from iqflow.quant.storage import dump_program
 
@@ -31,6 +33,9 @@ def build(
     rate: str | float | None = None,
     latency: str | None = None,
     clock: float | None = None,
+    pins: Sequence[str] = (),
+    devices: int = 1,
+    fuse: bool = True,
     classes: Sequence[str] | None = None,
     input_format: str | None = None,
     input_shape: Sequence[int] = (1, 2, 1024),
@@ -40,66 +45,69 @@ def build(
 
     `model` is a QONNX file, a shipped model's name, or a Brevitas module that takes `input_shape`.
     The design is the smallest that sustains `rate` ("1/16", "2.4MS/s", "max") within `latency`
-    ("400cycles", "5us") on `board`. Seconds become cycles at `clock` MHz, by default the board's.
+    ("400cycles", "5us") on up to `devices` of `board`. Seconds become cycles at `clock` MHz, by default
+    the board's. `pins` fix stages' parallelism ("conv2=4x8x3"). Without `fuse` it is the unfused baseline.
     `name` is that of the Verilog module, and the prefix of all others in the file.
     """
     check_name(name)
-    folder, target = Path(out), find_board(board)
-    clock_mhz = target.clock_mhz if clock is None else clock
-    request = Request.parse(rate, latency, clock_mhz)
+    goal = Goal.parse(board, rate, latency, clock, pins, devices, fuse)
     compiled = load_model(model, classes=classes, input_format=input_format, input_shape=input_shape)
-    if isinstance(model, str | os.PathLike):
-        _protect(find_model(model), folder, compiled.onnx)
-    program = compiled.program
-    design = plan_design(program, request, target, clock_mhz)
+    protect(model, Path(out), compiled)
+    return write_design(Planner(compiled.program, goal).solution.design, compiled, goal, Path(out), name)
 
+
+def write_design(design: Design, compiled: Compiled, goal: Goal, folder: Path, name: str = TOP) -> Result:
     log.info("generating Verilog for %d stages with %d multipliers", len(design.plans), design.multipliers)
+    program, sheet, estimate = design.program, Datasheet.of(design, name), design_cost(design)
     files = {
         VERILOG: core_verilog(design, name).encode(),
         MODEL: compiled.onnx,
         PROGRAM: dump_program(program),
     }
-    sheet, estimate = Datasheet.of(design, name), design_cost(design)
+    files |= {f"{module}.v": text.encode() for module, text in part_verilog(design, name).items()}
     summary = {
-        "board": target.name,
-        "assumed_clock_mhz": clock_mhz,
+        "board": goal.board.name,
+        "board_spec": goal.board.to_json(),
+        "assumed_clock_mhz": goal.clock_mhz,
         "frame_samples": program.input.length,
         "input_channels": program.input.channels,
         "classes": list(program.classes),
         "input_scale": program.input.scale,
         "input_zero_point": program.input.zero_point,
         "input_signed": program.input.signed,
+        "input_per_channel": program.input.per_channel or None,
         "output_scale": program.output_scale,
         "macs_per_frame": program.macs_per_frame,
+        "fused": goal.fuse,
+        "parts": sheet.parts,
         "estimated": asdict(estimate),
+        "traffic_bytes": design_traffic(design),
+        "buffer_bits": buffer_bits(design),
         "notes": list(compiled.notes),
         "agreement": compiled.agreement and asdict(compiled.agreement),
         **sheet.to_json(),
     }
     rows = [[s.name, "+".join(s.ops), s.output, s.fold, s.multipliers, s.busy_cycles] for s in sheet.stages]
+    where = f"{len(sheet.parts)} × {goal.board.name}" if sheet.parts else goal.board.name
     lines = [
         table(["stage", "fused", "output", "fold", "multipliers", "busy cycles"], rows),
         "",
-        f"predicted for {target.name}: about {estimate}",
-        *speed_lines(program.input.length, design.interval, design.latency, clock_mhz, "assumed"),
-        f"Verilog:    {folder / VERILOG}",
+        f"predicted for {where}: about {estimate}",
+        *speed_lines(program.input.length, design.interval, design.latency, goal.clock_mhz, "assumed"),
+        f"Verilog:    {folder / VERILOG}" + "".join(f", {module}.v" for module in sheet.parts),
     ]
     return Result(write_build(folder, files, summary), "\n".join(lines))
 
 
 def plan_design(program: Program, request: Request, board: Board, clock_mhz: float) -> Design:
-    """Asked nothing, it follows the model's own recommendation, if the model has one that works here."""
-    solver = Solver(program, board.family, board.limit)
-    advice = program.metadata.get("rate"), program.metadata.get("latency")
-    if request == Request() and any(advice):
-        with suppress(InputError):
-            return choose(solver, Request.parse(*advice, clock_mhz), board.name)
-        log.warning("the model's own rate and latency cannot be met on %s, so they are ignored", board.name)
-    return choose(solver, request, board.name)
+    return Planner(program, Goal(board, clock_mhz, request)).solution.design
 
 
-def _protect(model: Path, folder: Path, onnx: bytes) -> None:
-    if (folder / MODEL).exists() and model.samefile(folder / MODEL) and read_bytes(model) != onnx:
-        raise InputError(
-            f"the build would replace {model} with an amended model; choose another folder with -o"
-        )
+def protect(model: Model, folder: Path, compiled: Compiled) -> None:
+    """Refuses a build that would write over the user's own model."""
+    if isinstance(model, str | os.PathLike) and (folder / MODEL).exists():
+        path = find_model(model)
+        if path.samefile(folder / MODEL) and read_bytes(path) != compiled.onnx:
+            raise InputError(
+                f"the build would replace {path} with an amended model; choose another folder with -o"
+            )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from iqflow.hw.plan.block import blocks_of
 from iqflow.hw.plan.design import Design
 from iqflow.hw.plan.options import stage_options
 from iqflow.quant.codes import Codes
@@ -174,9 +175,9 @@ def random_program(seed):
 def random_design(program, seed, family):
     """Any mix of parallelisms, not only those that a planner would choose."""
     rng = np.random.default_rng(seed)
-    options = [stage_options(program, index, family) for index in range(len(program.stages))]
+    options = [stage_options(block, family) for block in blocks_of(program)]
     plans = tuple(each[rng.integers(len(each))] for each in options)
-    return Design(plans, input_bytes=int(rng.choice([4, 4, 8])))
+    return Design(program, plans, input_bytes=int(rng.choice([4, 4, 8])))
 
 
 def random_bytes(source, frames, seed):
