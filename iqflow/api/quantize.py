@@ -36,7 +36,7 @@ _FEWEST_FRAMES, _FEWEST_TO_HOLD_OUT = 8, 64
 _CALIBRATION_FRAMES, _CHECK_FRAMES = 256, 512
 _CALIBRATION_VALUES = 1 << 24  # Of one layer's output, which is in memory for all frames at once.
 _LEVEL_TOLERANCE = 10 ** (2 / 20)  # As in `classify`.
-_POOR_AGREEMENT = 0.9
+_POOR_AGREEMENT = _ONE_SIDED = 0.9
 _PICKLES = ".pt", ".pth", ".ckpt", ".pkl", ".pickle"
 
 
@@ -309,10 +309,16 @@ def _class_numbers(
 def _compare(before: Floats, after: Floats, labels: Ints) -> dict[str, Any]:
     # A model with one output answers with its sign.
     old, new = (each.argmax(axis=1) if each.shape[1] > 1 else each[:, 0] > 0 for each in (before, after))
+    if np.bincount(old).max() > _ONE_SIDED * len(old):
+        log.warning(
+            "the float model gives nearly all these frames one class, so agreement says little; "
+            "give --data with all of its classes, at the level that it was trained at"
+        )
     known = labels >= 0
+    spread = np.linalg.norm(before - before.mean(axis=0))  # A large constant bias must not hide the error.
     return {
         "agreement": float(np.mean(old == new)),
-        "logit_error": float(np.linalg.norm(after - before) / (np.linalg.norm(before) or 1)),
+        "logit_error": float(np.linalg.norm(after - before) / (spread or 1)),
         "labelled_frames": int(known.sum()),
         "float_accuracy": float(np.mean((old == labels)[known])) if known.any() else None,
         "accuracy": float(np.mean((new == labels)[known])) if known.any() else None,
@@ -320,11 +326,11 @@ def _compare(before: Floats, after: Floats, labels: Ints) -> dict[str, Any]:
 
 
 def _describe(report: dict[str, Any]) -> str:
-    seen = "held-out frames" if report["held_out"] else "frames, which also calibrated it"
+    checked = f"{report['checked_frames']} {'held-out' if report['held_out'] else 'calibration'} frames"
     lines = [
         f"calibrated: on {report['calibration_frames']} frames of {printable(report['data'])}",
-        f"agreement:  the float model's class on {report['agreement']:.1%} of {report['checked_frames']} {seen}",
-        f"logits:     off by {report['logit_error']:.1%} of their RMS",
+        f"agreement:  the float model's class on {report['agreement']:.1%} of {checked}",
+        f"logits:     off by {report['logit_error']:.1%} of their spread",
     ]
     if report["labelled_frames"]:
         lines.append(

@@ -26,8 +26,8 @@ def best_scales(
     shrink = 2.0 ** -np.arange(0, _OCTAVES, 1 / _PER_OCTAVE if float_scales else 1)
     candidates = np.maximum(widest * shrink[:, None], floor).astype(np.float32).astype(np.float64)
     errors = [np.square(rounded(rows, each[:, None], low, high) - rows).sum(axis=1) for each in candidates]
-    return candidates[np.argmin(errors, axis=0), np.arange(len(rows))]
+    return np.asarray(candidates[np.argmin(errors, axis=0), np.arange(len(rows))])
 
 
 def rounded(values: Floats, scale: Floats, low: int, high: int) -> Floats:
-    return np.rint(values / scale).clip(low, high) * scale
+    return np.asarray(np.rint(values / scale).clip(low, high) * scale)

@@ -56,7 +56,8 @@ class Network:
 
     @property
     def input(self) -> onnx.ValueInfoProto:
-        return next(each for each in self.proto.graph.input if each.name == self.graph.nodes[0].tensor)
+        inputs: dict[str, onnx.ValueInfoProto] = {each.name: each for each in self.proto.graph.input}
+        return inputs[self.graph.nodes[0].tensor]
 
     @property
     def input_layout(self) -> Ints:
