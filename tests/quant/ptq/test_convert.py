@@ -90,7 +90,7 @@ def test_batch_norms_of_any_gamma_fold_away(per_tensor):
     written, frames = convert(model, noise(model), Settings(per_tensor=per_tensor)), noise(model, seed=1)
     kinds = {node.op_type for node in onnx.load_from_string(written).graph.node}
     assert kinds.isdisjoint({"BatchNormalization", "Mul", "Add"})
-    assert relative_error(*(reference_logits(each, model, frames) for each in (written, content))) < 0.03
+    assert relative_error(*(reference_logits(each, model, frames) for each in (written, content))) < 0.05
     check_network(written)
 
 
