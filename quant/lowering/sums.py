@@ -69,7 +69,7 @@ class _Border:
 
     def holds(self, gains: Gains) -> bool:
         largest = abs(gains[0]) * (max(map(abs, self.a_ends)) + 1) + abs(gains[1]) * int(np.abs(self.b).max())
-        return largest < LIMIT // 4 and gains[0] * self.direction >= 0
+        return largest < LIMIT and gains[0] * self.direction >= 0
 
 
 def cheapen(
@@ -106,8 +106,8 @@ def cheapen(
 
 def check_gains(gains: Sequence[Gains], a: Codes, b: Codes) -> None:
     reach = [max(-codes.span[0], codes.span[1], 1) for codes in (a, b)]
-    if max(abs(first) * reach[0] + abs(second) * reach[1] for first, second in gains) >= LIMIT // 8:
-        raise TooWideError("its exact sum takes more than 59 bits")
+    if max(abs(first) * reach[0] + abs(second) * reach[1] for first, second in gains) >= LIMIT // 2:
+        raise TooWideError("its exact sum takes more than 61 bits")
 
 
 def summed(gains: Sequence[Gains], a: Codes, b: Codes) -> Codes:
@@ -182,8 +182,11 @@ def _shift_only(
             fits.append(found)
         else:
             gains = [each for each, _ in fits]
+            try:
+                codes = summed(gains, a, b)
+            except TooWideError:
+                return None
             cheap = _requantizer(op, borders, gains, a, b)
-            codes = summed(gains, a, b)
             offset = np.array([each for _, each in fits], np.int64)
             # Thresholds may sit anywhere between the sums that occur: put them on the shift's grid.
             ends = codes.low[:, None], codes.high[:, None] + 1

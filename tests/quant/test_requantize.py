@@ -131,3 +131,23 @@ def test_a_bare_sum_is_aligned_by_shifts_and_keeps_its_skip_narrow():
     assert all(gain.bit_count() == 1 for gain in [*add.gain.tolist(), *add.other_gain.tolist()])
     assert compiled.program.codes_of(add.other).bits == 8
     assert all(op.scaling for op in ops_of(compiled, Requantize))
+
+
+@pytest.mark.parametrize("bits", range(20, 36))
+def test_gains_that_would_overflow_give_way_to_smaller_ones(bits):
+    """Otherwise the sum would get a quantizer that it does not need."""
+    weights, curve = (Fraction(0.000123456789), Fraction(0.7654321)), (Line(), Snap(Rounding.HALF_EVEN))
+    a = Codes(1, np.array([-(1 << 21), -(1 << bits)]), np.array([1 << 21, 1 << bits]))
+    b, second = Codes.uniform(1, 2, 0, 255), (Fraction(1), Fraction(1))
+    found = [
+        sums.ordering_gains(each, curve, (int(a.low[c]), int(a.high[c])), b.span)
+        for c, each in enumerate((weights, second))
+    ]
+    gains, mixed = zip(*found, strict=True)
+    op = find_thresholds(mixed, sums.summed(gains, a, b), 0, 255)
+    cheap_gains, cheap = sums.cheapen(op, gains, [weights, second], [curve] * 2, a, b)
+    x, y = (
+        np.random.default_rng(0).integers((a.low, b.low), (a.high, b.high), (2000, 2, 2)).transpose(1, 0, 2)
+    )
+    before, after = (x * np.array(each)[:, 0] + y * np.array(each)[:, 1] for each in (gains, cheap_gains))
+    np.testing.assert_array_equal(run(cheap, after), run(op, before))
