@@ -133,11 +133,11 @@ def test_a_bare_sum_is_aligned_by_shifts_and_keeps_its_skip_narrow():
     assert all(op.scaling for op in ops_of(compiled, Requantize))
 
 
-@pytest.mark.parametrize("bits", range(20, 36))
+@pytest.mark.parametrize("bits", range(20, 46))
 def test_gains_that_would_overflow_give_way_to_smaller_ones(bits):
     """Otherwise the sum would get a quantizer that it does not need."""
-    weights, curve = (Fraction(0.000123456789), Fraction(0.7654321)), (Line(), Snap(Rounding.HALF_EVEN))
-    a = Codes(1, np.array([-(1 << 21), -(1 << bits)]), np.array([1 << 21, 1 << bits]))
+    weights, curve = (Fraction(0.0271828183), Fraction(0.7654321)), (Line(), Snap(Rounding.HALF_EVEN))
+    a = Codes(1, np.array([-(1 << 14), -(1 << bits)]), np.array([1 << 14, 1 << bits]))
     b, second = Codes.uniform(1, 2, 0, 255), (Fraction(1), Fraction(1))
     found = [
         sums.ordering_gains(each, curve, (int(a.low[c]), int(a.high[c])), b.span)
