@@ -1,32 +1,131 @@
-"""nextpnr: places and routes a bare core, and reports its clock."""
+"""nextpnr: packs, places and routes a netlist."""
 
 import json
+import re
+import subprocess
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from iqflow.boards.catalog import Board
-from iqflow.boards.synthesis import NETLIST
+from iqflow.boards.board import Board
+from iqflow.boards.floorplan import place_multipliers
+from iqflow.boards.netlist import Netlist
+from iqflow.boards.synthesis import NETLIST, resources_of
+from iqflow.boards.timing import Timing
+from iqflow.common.progress import log, waiting
 from iqflow.common.tools import find_synthesis_tool, run_tool
+from iqflow.hw.family import ECP5
 from iqflow.hw.plan.resources import Resources
 
 REPORT = "nextpnr.json"
-_MOST_PINNED_BYTES = 16  # A wider input has more wires than the package has pins.
+LOG = "nextpnr.log"
+PREPARED = "prepared.json"
+BARE_CLOCK = "clk"
+
+_MOST_PINNED_BYTES = 4  # A wider input has more wires than some packages have pins.
+_CLOSE = 0.9  # Of the wanted clock: about as much as another seed can make up.
+_SEEDS_WHEN_CLOSE = 4
+_LEAST_STATIC_LUTS = 6_000
+_MOST_STATIC_STEPS = 2_000  # It takes about 500.
 
 
 @dataclass(frozen=True)
 class Routed:
     resources: Resources
-    fmax_mhz: float
+    timing: Timing
+    seed: int
+    folder: Path  # With its `REPORT`, its `LOG` and whatever else nextpnr was told to write.
+
+    @property
+    def fmax_mhz(self) -> float:
+        return self.timing.fmax_mhz
+
+
+@dataclass(frozen=True)
+class Job:
+    """`PREPARED` in `folder`, with the flags that constrain it."""
+
+    board: Board
+    folder: Path
+    flags: Sequence[str]
+    clock: str  # The name of the core's.
+
+    def pack(self) -> dict[str, Counter[str]]:
+        """Each block's cells as the part has them. It takes seconds, and tells whether the design fits."""
+        run_tool(self._command("--pack-only", "--write", "packed.json"), self.folder, "pack.log")
+        return Netlist(self.folder / "packed.json").cells_by_block()
+
+    def route(self, seed: int, used: Resources, outputs: Sequence[tuple[str, str]] = ()) -> Routed:
+        """`outputs` are further flags that name a file, which goes into a folder of this seed's."""
+        name = f"seed{seed}"
+        (folder := self.folder / name).mkdir(exist_ok=True)
+        files = [part for flag, file in [("--report", REPORT), *outputs] for part in (flag, f"{name}/{file}")]
+        command = self._command("--seed", str(seed), *files)
+        # On a large design the electrostatic placer finds much shorter wires, which also route sooner.
+        is_large = self.board.family is ECP5 and used.lut >= _LEAST_STATIC_LUTS
+        if not (is_large and _converges([*command, "--placer", "static"], self.folder, folder / LOG)):
+            run_tool(command, self.folder, f"{name}/{LOG}")
+        return Routed(used, Timing.of(json.loads((folder / REPORT).read_text()), self.clock), seed, folder)
+
+    def _command(self, *flags: str) -> list[str | Path]:
+        program = find_synthesis_tool(f"nextpnr-{self.board.family.name}")
+        return [
+            program,
+            *self.board.nextpnr_flags,
+            *self.flags,
+            "--timing-allow-fail",
+            "--json",
+            PREPARED,
+            *flags,
+        ]
+
+
+def bare_core(board: Board, clock_mhz: float, input_bytes: int | None, folder: Path) -> Job:
+    """For the core in `NETLIST`. Its ports go to any free pins, or are left open if there may be too few."""
+    netlist = Netlist(folder / NETLIST)
+    if board.family is not ECP5 or input_bytes is None or input_bytes > _MOST_PINNED_BYTES:
+        netlist.keep_only_port(BARE_CLOCK)
+    place_multipliers(netlist, board)
+    netlist.write(folder / PREPARED)
+    any_pins = "--lpf-allow-unconstrained" if board.family is ECP5 else "--pcf-allow-unconstrained"
+    return Job(board, folder, [any_pins, "--freq", str(clock_mhz)], BARE_CLOCK)
 
 
 def route(board: Board, clock_mhz: float, input_bytes: int, folder: Path, seed: int = 1) -> Routed:
-    """Routes `NETLIST` in `folder`, and leaves `REPORT` there. The ports go to any free pins."""
-    pins = "--lpf-allow-unconstrained" if input_bytes <= _MOST_PINNED_BYTES else "--out-of-context"
-    flags = [*board.nextpnr_flags, pins, "--freq", str(clock_mhz), "--timing-allow-fail", "--seed", str(seed)]
-    program = find_synthesis_tool(f"nextpnr-{board.family.name}")
-    run_tool([program, *flags, "--json", NETLIST, "--report", REPORT], folder, "nextpnr.log")
-    report = json.loads((folder / REPORT).read_text())
-    used = (
-        report["utilization"][cell]["used"] for cell in ("TRELLIS_COMB", "TRELLIS_FF", "MULT18X18D", "DP16KD")
-    )
-    return Routed(Resources(*used), min(clock["achieved"] for clock in report["fmax"].values()))
+    """Routes the bare core in `NETLIST` once, and leaves `REPORT` and `LOG` in `folder`."""
+    job = bare_core(board, clock_mhz, input_bytes, folder)
+    routed = job.route(seed, resources_of(sum(job.pack().values(), Counter())))
+    for name in REPORT, LOG:
+        (folder / name).write_bytes((routed.folder / name).read_bytes())
+    return routed
+
+
+def try_seeds(attempt: Callable[[int], Routed], wanted_mhz: float, seeds: int | None = None) -> list[Routed]:
+    """Every attempt. Unless told how many `seeds`, it goes on only while the best just misses the clock."""
+    tried: list[Routed] = []
+    for seed in range(1, (seeds or _SEEDS_WHEN_CLOSE) + 1):
+        with waiting("placing and routing" + f" with seed {seed}" * (seed > 1)):
+            tried.append(attempt(seed))
+        log.info("seed %d: %.1f MHz", seed, tried[-1].fmax_mhz)
+        if not seeds and not _CLOSE * wanted_mhz <= max(each.fmax_mhz for each in tried) < wanted_mhz:
+            break
+    return tried
+
+
+def _converges(command: Sequence[str | Path], folder: Path, log_file: Path) -> bool:
+    """The static placer has no limit of its own on its steps, and older versions lack it."""
+    with log_file.open("wb") as output:
+        process = subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    try:
+        while True:
+            try:
+                return process.wait(timeout=5) == 0
+            except subprocess.TimeoutExpired:
+                if re.search(rb"iter=%d steplen" % _MOST_STATIC_STEPS, log_file.read_bytes()):
+                    return False
+    finally:
+        process.kill()
+        process.wait()

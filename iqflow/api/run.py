@@ -12,11 +12,13 @@ from iqflow.api.simulate import simulate
 from iqflow.api.stimulus import reference_codes
 from iqflow.api.synthesize import synthesize
 from iqflow.boards.catalog import DEFAULT_BOARD, find_board
+from iqflow.common.errors import InputError
 from iqflow.common.progress import log
 from iqflow.model.captures import open_capture
 from iqflow.quant.golden import run_logits
 
 _SCORED_FRAMES = 2_200
+_USUAL, _SMALL = "default", "tiny"
 
 
 def run(
@@ -27,11 +29,11 @@ def run(
     input: PathLike | None = None,
     board: str | None = None,
 ) -> Result:
-    """Builds a model into `out`, scores it, and proves the Verilog bit-exact on `input` or on generated frames.
+    """Builds a model into `out`, scores it, and proves its Verilog bit-exact on `input` or generated frames.
 
-    The model is the shipped `default`, unless `config` or `data` is given: then it is trained first.
-    Only with a `board` is it synthesized. The result has each step's own under "train", "build", "sim"
-    and "synth", and None for a step that did not run.
+    The model is the shipped `default`, or `tiny` where that does not fit, unless `config` or `data` is
+    given: then it is trained first. Only with a `board` is it synthesized, to a bitstream if that has pins.
+    The result has each step's own under "train", "build", "sim" and "synth", or None if it did not run.
     """
     # A slip in these should not come to light only after the training.
     folder, target = Path(out), find_board(board or DEFAULT_BOARD)
@@ -43,7 +45,10 @@ def run(
         from iqflow.api.train import train  # Brevitas takes seconds to import.
 
         trained = train(folder, config=config, data=data)
-    built = build(folder / MODEL if trained else "default", folder, board=target.name)
+    if trained:
+        name, built = MODEL, build(folder / MODEL, folder, board=board or DEFAULT_BOARD)
+    else:
+        name, built = _build_shipped(folder, board or DEFAULT_BOARD)
     if trained:
         accuracy, scored = trained["accuracy"], f"{trained['test_frames']:,} unseen frames"
     else:
@@ -53,12 +58,30 @@ def run(
 
     lines = [
         str(simulated),
+        *([f"model:      {name}, as {_USUAL} does not fit {target.name}"] if name == _SMALL else []),
         f"accuracy:   {accuracy:.1%} as integers, on {scored}",
         *([f"resources:  {str(synthesized).splitlines()[0]}"] if synthesized else []),
         f"Verilog:    {folder / VERILOG}",
+        *([str(synthesized).splitlines()[-1]] if synthesized and synthesized["bitstream"] else []),
     ]
-    content = {"accuracy": accuracy, "train": trained, "build": built, "sim": simulated, "synth": synthesized}
+    content = {
+        "model": name,
+        "accuracy": accuracy,
+        "train": trained,
+        "build": built,
+        "sim": simulated,
+        "synth": synthesized,
+    }
     return Result(content, "\n".join(lines))
+
+
+def _build_shipped(folder: Path, board: str) -> tuple[str, Result]:
+    try:
+        return _USUAL, build(_USUAL, folder, board=board)
+    except InputError:  # Any cause but the size stops the small one too.
+        built = build(_SMALL, folder, board=board)
+    log.warning("the model %s does not fit this board, so %s was built", _USUAL, _SMALL)
+    return _SMALL, built
 
 
 def _score(folder: Path) -> float:

@@ -31,7 +31,7 @@ class CaptureCodes:
     @classmethod
     def open(cls, path: Path, program: Program, *, format: str | None, level: str) -> "CaptureCodes":
         capture = open_capture(path, format=format)
-        chosen = choose_level(capture, _shape(program), _model_input(program), level)
+        chosen = choose_level(capture, _shape(program), model_input(program), level)
         log.info("%s: %s", path.name, chosen.description)
         return cls(program, capture, chosen)
 
@@ -52,7 +52,7 @@ class CaptureCodes:
 def reference_codes(program: Program, count: int) -> tuple[Ints, list[str]]:
     """Frames of the reference task, for a program that takes I and Q, and the name of each one's class."""
     signals = reference_frames(count, seed=_SEED, length=program.input.length)
-    frames = signals.frames * _model_input(program).wanted_rms
+    frames = signals.frames * model_input(program).wanted_rms
     return program.input.quantize(frames), [signals.classes[label] for label in signals.labels]
 
 
@@ -75,7 +75,7 @@ def _shape(program: Program) -> tuple[int, int]:
     return program.input.channels, program.input.length
 
 
-def _model_input(program: Program) -> ModelInput:
+def model_input(program: Program) -> ModelInput:
     source = program.input
     try:
         rms = float(program.metadata.get("input_rms", 0))

@@ -1,0 +1,1 @@
+"""The computer's side of a board: loading a bitstream, and talking to the shell."""

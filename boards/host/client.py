@@ -1,0 +1,61 @@
+"""A board with an iqflow bitstream, as Python sees it."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import numpy as np
+
+from iqflow.boards.board import DEFAULT_BAUD
+from iqflow.boards.host.port import LinkError, Port
+from iqflow.boards.protocol import FrameStamp, Identity, Kind, SelfTestReport
+from iqflow.common.errors import InputError
+from iqflow.quant.codes import Ints
+
+DEFAULT_TIMEOUT = 5.0
+
+_LOGIT = np.dtype("<i4")
+
+
+class Client:
+    def __init__(self, port: Port) -> None:
+        self.port = port
+        self.identity = Identity.unpack(port.ask(Kind.IDENTIFY, b"", Identity.LAYOUT.size))
+        self._logit_bytes = self.identity.classes * _LOGIT.itemsize
+
+    def logits(self, codes: Ints) -> Ints:
+        """For the input codes (frames, length, channels), one frame at a time."""
+        frames = codes.reshape(len(codes), -1).astype(np.uint8)
+        if frames.shape[1] != self.identity.frame_bytes:
+            raise InputError(
+                f"the board on {self.port.name} takes frames of {self.identity.frame_bytes} codes, not "
+                f"{frames.shape[1]}; give frames for its model"
+            )
+        replies = [self.port.ask(Kind.CLASSIFY, frame.tobytes(), self._logit_bytes) for frame in frames]
+        return np.frombuffer(b"".join(replies), _LOGIT).astype(np.int64).reshape(len(codes), -1)
+
+    def self_test(self) -> SelfTestReport:
+        return SelfTestReport.unpack(self.port.ask(Kind.SELF_TEST, b"", SelfTestReport.LAYOUT.size))
+
+    def listen(self) -> tuple[FrameStamp, Ints]:
+        """The next result that the core gives for the radio, and the frame that it is for."""
+        if not self.identity.radio_bits:
+            raise InputError(
+                f"the board on {self.port.name} has no radio front end; "
+                "run `iqflow synth --radio BITS` and load that"
+            )
+        try:
+            reply = self.port.ask(Kind.LISTEN, b"", self._logit_bytes + FrameStamp.LAYOUT.size)
+        except LinkError as error:
+            self.port.ask(Kind.IDENTIFY, b"", Identity.LAYOUT.size)  # Raises if it is the link that is down.
+            raise LinkError(
+                f"the board on {self.port.name} answers, but no frame comes from its radio; "
+                "check the radio's clock and its valid pin"
+            ) from error
+        return FrameStamp.unpack(reply), np.frombuffer(reply[: self._logit_bytes], _LOGIT).astype(np.int64)
+
+
+@contextmanager
+def connect(name: str, baud: int = DEFAULT_BAUD, timeout: float = DEFAULT_TIMEOUT) -> Iterator[Client]:
+    """`timeout` is how many seconds one request may take, with all its repeats."""
+    with closing(Port(name, baud, timeout)) as port:
+        yield Client(port)

@@ -1,0 +1,93 @@
+"""The serial protocol, which the shell and the host share. docs/host.md describes it."""
+
+import struct
+import zlib
+from dataclasses import astuple, dataclass
+from enum import IntEnum
+from typing import ClassVar, Self
+
+VERSION = 1
+FLAG = 0x7E  # Stands between packets and never in one, so either side finds its place again.
+ESCAPE = 0x7D
+FLIP = 0x20  # Of the byte after an ESCAPE.
+REPLY = 0x80  # Set in a reply's kind, so that an echo cannot pass for one.
+HEADER_BYTES = 3
+CRC_BYTES = 4
+
+
+class Kind(IntEnum):
+    REJECTED = 0  # Only as a reply.
+    IDENTIFY = 1
+    CLASSIFY = 2
+    SELF_TEST = 3
+    LISTEN = 4
+
+
+@dataclass(frozen=True)
+class Packet:
+    kind: int
+    tag: int  # A reply repeats its request's.
+    payload: bytes = b""
+    version: int = VERSION
+
+    def encode(self) -> bytes:
+        body = bytes([self.version, self.kind, self.tag]) + self.payload
+        body += zlib.crc32(body).to_bytes(CRC_BYTES, "little")
+        for special in ESCAPE, FLAG:
+            body = body.replace(bytes([special]), bytes([ESCAPE, special ^ FLIP]))
+        return bytes([FLAG, *body, FLAG])
+
+    @classmethod
+    def decode(cls, between_flags: bytes) -> "Packet | None":
+        """None if it is damaged."""
+        body = between_flags
+        for special in FLAG, ESCAPE:
+            body = body.replace(bytes([ESCAPE, special ^ FLIP]), bytes([special]))
+        body, crc = body[:-CRC_BYTES], int.from_bytes(body[-CRC_BYTES:], "little")
+        if len(body) < HEADER_BYTES or zlib.crc32(body) != crc:
+            return None
+        return cls(version=body[0], kind=body[1], tag=body[2], payload=body[HEADER_BYTES:])
+
+
+@dataclass(frozen=True)
+class Record:
+    """A reply's fixed fields."""
+
+    LAYOUT: ClassVar[struct.Struct]
+
+    def pack(self) -> bytes:
+        return self.LAYOUT.pack(*astuple(self))
+
+    @classmethod
+    def unpack(cls, payload: bytes) -> Self:
+        """From the end of `payload`, as logits may come before."""
+        return cls(*cls.LAYOUT.unpack(payload[-cls.LAYOUT.size :]))
+
+
+@dataclass(frozen=True)
+class Identity(Record):
+    LAYOUT = struct.Struct("<8s8sIHB")
+
+    model: bytes  # The start of the SHA-256 of model.onnx.
+    program: bytes  # And of the integer stages, which alone decide the logits.
+    frame_bytes: int
+    classes: int
+    radio_bits: int  # 0 without a front end.
+
+
+@dataclass(frozen=True)
+class SelfTestReport(Record):
+    LAYOUT = struct.Struct("<?HII")
+
+    passed: bool
+    frames: int
+    cycles: int  # From reset to the last result.
+    interval_cycles: int  # Between the last two results.
+
+
+@dataclass(frozen=True)
+class FrameStamp(Record):
+    LAYOUT = struct.Struct("<II")
+
+    number: int  # Of all frames at the radio's pins, from 0.
+    dropped: int  # How many of those before it never reached the core.

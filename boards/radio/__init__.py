@@ -1,0 +1,1 @@
+"""The front end that takes a radio's free-running samples."""

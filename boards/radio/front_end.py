@@ -1,0 +1,109 @@
+"""From a radio's pins to the core's input."""
+
+from dataclasses import dataclass
+
+from amaranth import Cat, ClockDomain, DomainRenamer, Module, Mux, ResetInserter, ResetSignal, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.cdc import FFSynchronizer, ResetSynchronizer
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from iqflow.boards.fetcher import Fetcher, countdown, transfers
+from iqflow.boards.radio.crossing import Crossing
+from iqflow.boards.radio.gain import Gain
+from iqflow.boards.radio.gain_control import GainControl, samples
+from iqflow.hw.family import Family
+
+STAMP = data.StructLayout({"number": 32, "dropped": 32})
+
+
+@dataclass(frozen=True)
+class Radio:
+    gain: Gain
+    frame_samples: int
+    input_bytes: int
+    family: Family
+    frames_in_flight: int = 16  # Between the pins and their results. More are dropped.
+
+    @property
+    def words_per_frame(self) -> int:
+        return -(-2 * self.frame_samples // self.input_bytes)
+
+    @property
+    def radio_cycles(self) -> int:
+        """From the edge that takes a frame's last sample off the pins to the one that queues its word."""
+        return GainControl.latency + 2
+
+    @property
+    def core_cycles(self) -> int:
+        """From there to the core's input, at most."""
+        return 3 + Fetcher.latency(self.family)
+
+
+class FrontEnd(wiring.Component):
+    """Levels, packs and frames the samples at `i`, which come on the clock `radio_clk`.
+
+    A frame is let in only if all of it has room, and then flows on at once, word by word. Otherwise all
+    of it is dropped. `stamps` has an entry for each frame that was let in: take one with each result.
+    The reset of `sync` restarts it, whether or not the radio's clock is running.
+    """
+
+    def __init__(self, radio: Radio) -> None:
+        self._radio = radio
+        super().__init__(
+            {
+                "radio_clk": In(1),
+                "i": In(samples(radio.gain.bits)),
+                "o": Out(transfers(8 * radio.input_bytes)),
+                "stamps": Out(stream.Signature(STAMP)),
+                "has_dropped": Out(1),  # On the radio's clock.
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, radio = Module(), self._radio
+        m.domains.radio = domain = ClockDomain(local=True)
+        m.d.comb += domain.clk.eq(self.radio_clk)
+        m.submodules.radio_reset = ResetSynchronizer(ResetSignal(), domain="radio")
+        # Until its clock has ticked, the writer's pointer is stale, so the reader waits in reset.
+        waking = Signal(init=1)
+        m.submodules.waking = FFSynchronizer(domain.rst, waking, init=1, reset_less=False)
+
+        bits, lot = 8 * radio.input_bytes, radio.words_per_frame
+        words = Crossing(bits, 1 << ceil_log2(max(2 * lot, 32)), lot, radio.family)
+        stamps = Crossing(STAMP.size, 1 << ceil_log2(radio.frames_in_flight), 1, radio.family)
+        m.submodules.words, m.submodules.stamps = map(ResetInserter(waking), (words, stamps))
+        self._write(m, words, stamps)
+
+        m.submodules.fetcher = fetcher = Fetcher(bits, lot, radio.family)
+        wiring.connect(m, fetcher.o, wiring.flipped(self.o))
+        m.d.comb += [fetcher.pending.eq(words.pending), words.fetch.eq(fetcher.fetch)]
+        m.d.comb += words.enable.eq(fetcher.enable)
+        m.d.comb += [fetcher.word.eq(words.word), self.stamps.payload.eq(stamps.word)]
+        may_move = self.stamps.ready | ~self.stamps.valid
+        m.d.comb += [stamps.fetch.eq(stamps.pending & may_move), stamps.enable.eq(may_move)]
+        m.d.sync += self.stamps.valid.eq(stamps.pending | ~may_move)
+        return m
+
+    def _write(self, m: Module, words: Crossing, stamps: Crossing) -> None:
+        radio, per_word = self._radio, self._radio.input_bytes // 2
+        m.submodules.gain = gain = DomainRenamer("radio")(GainControl(radio.gain))
+        m.d.radio += [gain.i.valid.eq(self.i.valid), gain.i.payload.eq(self.i.payload)]
+
+        m.submodules.framer = DomainRenamer("radio")(framer := Module())
+        is_first, was_let_in, slot = Signal(init=1), Signal(), Signal(range(per_word))
+        is_last = countdown(framer, gain.o.valid, radio.frame_samples, "samples_left")
+        is_let_in = Mux(is_first, words.room & stamps.room, was_let_in)
+        fills_word = is_last | (slot == per_word - 1)
+        stamp, opens = Signal(STAMP), gain.o.valid & is_first
+        framer.d.comb += [Cat(words.claim, stamps.claim, stamps.write).eq((opens & is_let_in).replicate(3))]
+        framer.d.comb += stamps.written.eq(stamp)
+        framer.d.sync += words.write.eq(gain.o.valid & fills_word & is_let_in)
+        with framer.If(gain.o.valid):
+            framer.d.sync += [is_first.eq(is_last), was_let_in.eq(is_let_in)]
+            framer.d.sync += [slot.eq(Mux(fills_word, 0, slot + 1))]
+            framer.d.sync += words.written.word_select(slot, 16).eq(gain.o.payload)
+        with framer.If(opens):
+            framer.d.sync += stamp.number.eq(stamp.number + 1)
+            with framer.If(~is_let_in):
+                framer.d.sync += [stamp.dropped.eq(stamp.dropped + 1), self.has_dropped.eq(1)]

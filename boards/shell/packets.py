@@ -1,0 +1,47 @@
+"""Bytes on the line to bytes of packets, and back."""
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from iqflow.boards.protocol import ESCAPE, FLAG, FLIP
+
+# A packet's byte, or else the flag between packets.
+SYMBOL = data.StructLayout({"byte": 8, "is_flag": 1})
+
+
+class Unescaper(wiring.Component):
+    """Latency: one cycle."""
+
+    def __init__(self) -> None:
+        line, symbols = (stream.Signature(shape, always_ready=True) for shape in (8, SYMBOL))
+        super().__init__({"i": In(line), "o": Out(symbols)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, escaped = Module(), Signal()
+        m.d.sync += [
+            self.o.valid.eq(self.i.valid & (self.i.payload != ESCAPE)),
+            self.o.payload.is_flag.eq(self.i.payload == FLAG),
+            self.o.payload.byte.eq(self.i.payload ^ Mux(escaped, FLIP, 0)),
+        ]
+        with m.If(self.i.valid):
+            m.d.sync += escaped.eq(self.i.payload == ESCAPE)
+        return m
+
+
+class Escaper(wiring.Component):
+    """Holds one symbol, and sends one or two bytes for it."""
+
+    def __init__(self) -> None:
+        super().__init__({"i": In(stream.Signature(SYMBOL)), "o": Out(stream.Signature(8))})
+
+    def elaborate(self, platform: object) -> Module:
+        m, held, escaped = Module(), Signal(SYMBOL, reset_less=True), Signal()
+        must_escape = ~held.is_flag & ~escaped & held.byte.matches(FLAG, ESCAPE)
+        byte = Mux(must_escape, ESCAPE, held.byte ^ Mux(escaped, FLIP, 0))
+        m.d.comb += [self.i.ready.eq(~self.o.valid), self.o.payload.eq(Mux(held.is_flag, FLAG, byte))]
+        with m.If(self.i.ready):
+            m.d.sync += [held.eq(self.i.payload), self.o.valid.eq(self.i.valid)]
+        with m.Elif(self.o.ready):
+            m.d.sync += [escaped.eq(must_escape), self.o.valid.eq(must_escape)]
+        return m

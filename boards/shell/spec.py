@@ -1,0 +1,107 @@
+"""All that is decided about a shell before it becomes hardware."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from iqflow.boards.board import Board
+from iqflow.boards.protocol import Identity
+from iqflow.boards.radio.front_end import Radio
+from iqflow.boards.radio.gain import Gain
+from iqflow.hw.datasheet import Datasheet
+from iqflow.hw.family import Family
+from iqflow.quant.codes import Ints
+from iqflow.quant.golden import run_logits
+from iqflow.quant.program import Program
+from iqflow.quant.storage import dump_program
+
+SIGNATURE_TAPS = 0x04C11DB7  # Primitive, so the register has the longest period.
+
+
+@dataclass(frozen=True, eq=False)
+class SelfTest:
+    """The stored words play in a loop whose length is odd, so later frames differ from the first ones."""
+
+    words: list[int]
+    frames: int
+    signature: int  # Of the golden model's results.
+    most_cycles: int
+
+
+@dataclass(frozen=True, eq=False)
+class ShellSpec:
+    core: str  # The name of its Verilog module.
+    family: Family
+    input_bytes: int
+    cycles_per_bit: float
+    identity: Identity
+    self_test: SelfTest
+    radio: Radio | None
+
+    @property
+    def words_per_frame(self) -> int:
+        return -(-self.identity.frame_bytes // self.input_bytes)
+
+
+def program_digest(program: Program) -> bytes:
+    return hashlib.sha256(dump_program(program)).digest()[:8]
+
+
+def plan_shell(
+    board: Board,
+    sheet: Datasheet,
+    program: Program,
+    *,
+    model: bytes,
+    stimulus: Callable[[int], Ints],
+    gain: Gain | None = None,
+) -> ShellSpec:
+    """`model` is the QONNX file, and `stimulus` gives so many frames of input codes for the self-test."""
+    source, radio = program.input, None
+    if gain:
+        in_flight = max(abs(sheet.latency) // sheet.interval + len(sheet.stages) + 4, 16)
+        radio = Radio(gain, source.length, sheet.input_bytes, board.family, in_flight)
+    identity = Identity(
+        hashlib.sha256(model).digest()[:8],
+        program_digest(program),
+        source.length * source.channels,
+        len(program.classes),
+        gain.bits if gain else 0,
+    )
+    self_test = _plan_self_test(board.family, sheet, program, stimulus)
+    cycles_per_bit = board.link_mhz * 1e6 / board.baud
+    return ShellSpec(sheet.top, board.family, sheet.input_bytes, cycles_per_bit, identity, self_test, radio)
+
+
+def _plan_self_test(
+    family: Family, sheet: Datasheet, program: Program, stimulus: Callable[[int], Ints]
+) -> SelfTest:
+    source, width = program.input, sheet.input_bytes
+    frame_bytes = source.length * source.channels
+    per_frame, block_depth = -(-frame_bytes // width), family.block_shapes[0][0]
+    # They share a RAM with the host's frame, and fill its last blocks. The iCE40 has few to spare.
+    wanted = per_frame + (min(3 * per_frame, 6144 // width) if family.lut_ram_depth else 0)
+    count = (-(-max(wanted, per_frame + 64) // block_depth) * block_depth - per_frame - 1) | 1
+    stored = stimulus(-(-count // per_frame)).reshape(-1, frame_bytes).astype(np.uint8)
+    words = np.pad(stored, ((0, 0), (0, per_frame * width - frame_bytes))).reshape(-1, width)[:count]
+
+    # Enough for a backlog to reach the output, so that the last interval is the steady one.
+    frames = max(len(sheet.stages) + 3 + 2048 // sheet.interval, 8)
+    played = words[np.arange(frames * per_frame) % count].reshape(frames, -1)[:, :frame_bytes]
+    codes = (played.view(np.int8) if source.signed else played).astype(np.int64)
+    logits = run_logits(program, codes.reshape(frames, source.length, source.channels))
+    most_cycles = 2 * ((frames + len(sheet.stages)) * sheet.interval + abs(sheet.latency)) + 256
+    return SelfTest(
+        [int.from_bytes(word.tobytes(), "little") for word in words], frames, _signature(logits), most_cycles
+    )
+
+
+def _signature(logits: Ints) -> int:
+    words = logits & 0xFFFFFFFF
+    words[:, -1] ^= logits.argmax(1)
+    signature = 0
+    for word in words.ravel().tolist():
+        signature = (signature << 1 & 0xFFFFFFFF) ^ SIGNATURE_TAPS * (signature >> 31) ^ word
+    return signature

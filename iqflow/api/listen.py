@@ -1,0 +1,41 @@
+"""What a board's own radio is receiving."""
+
+from collections import Counter
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from iqflow.api.folder import BuildFolder
+from iqflow.api.models import PathLike
+from iqflow.api.result import Result, printable
+from iqflow.api.target import talking_to
+from iqflow.api.verdict import Ticker, verdict
+from iqflow.common.errors import InputError
+
+
+def listen(
+    folder: PathLike,
+    port: str,
+    *,
+    frames: int | None = None,
+    baud: int | None = None,
+    timeout: float | None = None,
+) -> Result:
+    """Reads results from the radio front end of the board on `port`: `frames` of them, or until Ctrl-C.
+
+    The board classifies every frame that it can, but the serial link carries only some of the results.
+    """
+    if frames is not None and frames < 1:
+        raise InputError(f"cannot read {frames} results; give 1 or more")
+    built, counts, ticker = BuildFolder.open(Path(folder)), Counter[str](), Ticker()
+    seen = dropped = 0
+    with talking_to(port, built.program, built, baud, timeout) as board, suppress(KeyboardInterrupt):
+        for _ in range(frames) if frames else count():
+            stamp, logits = board.listen()
+            label, seen, dropped = built.program.classes[logits.argmax()], stamp.number + 1, stamp.dropped
+            counts[label] += 1
+            ticker.say(f"frame {stamp.number:,}: {printable(label)}, {dropped:,} dropped so far")
+    content = {"frames": seen, "dropped_frames": dropped, "read_frames": counts.total(), "on": port}
+    return verdict(
+        counts, content, f"{counts.total():,} results read of {seen:,} frames, {dropped:,} dropped"
+    )

@@ -1,0 +1,1 @@
+"""The whole shell in Verilator, behind a pseudo-terminal."""
