@@ -1,0 +1,50 @@
+"""The core's description for FuseSoC (CAPI2)."""
+
+from collections.abc import Iterable
+from pathlib import PurePath
+
+import yaml
+
+from iqflow.boards.handover.testbench import vector_names
+
+_CONSTRAINT_TYPES = {".sdc": "SDC", ".xdc": "xdc", ".lpf": "LPF", ".pcf": "PCF"}
+
+
+def core_name(top: str) -> str:
+    return f"iqflow:cores:{top}"
+
+
+def core_file(top: str, description: str, constraints: Iterable[str]) -> str:
+    """A design that depends on the core gets its Verilog alone: the constraints name the core's own port."""
+    vectors = [{name: {"file_type": "user", "copyto": name}} for name in vector_names(top)]
+    content = {
+        "name": f"{core_name(top)}:1.0.0",
+        "description": description,
+        "filesets": {
+            "rtl": {"files": [f"{top}.v"], "file_type": "verilogSource"},
+            "testbench": {"files": [f"{top}_tb.v", *vectors], "file_type": "verilogSource"},
+            "constraints": {
+                "files": [
+                    {name: {"file_type": _CONSTRAINT_TYPES[PurePath(name).suffix]}} for name in constraints
+                ]
+            },
+        },
+        "targets": {
+            "default": {"filesets": ["rtl"]},
+            "lint": {
+                "description": "Verilator's lint",
+                "filesets": ["rtl"],
+                "toplevel": top,
+                "flow": "lint",
+                "flow_options": {"tool": "verilator"},
+            },
+            "sim": {
+                "description": "The self-checking testbench, in Icarus",
+                "filesets": ["rtl", "testbench"],
+                "toplevel": f"{top}_tb",
+                "flow": "sim",
+                "flow_options": {"tool": "icarus"},
+            },
+        },
+    }
+    return "CAPI=2:\n" + yaml.safe_dump(content, sort_keys=False, width=110)

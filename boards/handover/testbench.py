@@ -1,0 +1,60 @@
+"""A self-checking testbench in plain Verilog, with vectors from the golden model."""
+
+from importlib import resources
+from string import Template
+
+import numpy as np
+
+from iqflow.hw.datasheet import Datasheet
+from iqflow.hw.plan.timing import transfers_per_frame
+from iqflow.quant.codes import Ints
+from iqflow.quant.golden import run_logits
+from iqflow.quant.program import Program
+
+_PAD_BYTE = 0x5A  # Not zero, so that a core that fails to ignore it is caught.
+
+
+def bench_verilog(sheet: Datasheet, program: Program, frames: int) -> str:
+    """Module `<top>_tb`, which reads the files of `bench_vectors`."""
+    linger = sheet.interval + abs(sheet.latency) + 256
+    stimulus_file, expected_file = vector_names(sheet.top)
+    return Template((resources.files(__package__) / "testbench.v").read_text()).substitute(
+        top=sheet.top,
+        input_bytes=sheet.input_bytes,
+        frames=frames,
+        transfers=transfers_per_frame(program.input, sheet.input_bytes),
+        classes=len(program.classes),
+        linger=linger,
+        patience=min((len(sheet.stages) + 2) * linger, 2**31 - 2),
+        stimulus_file=stimulus_file,
+        expected_file=expected_file,
+    )
+
+
+def vector_names(top: str) -> tuple[str, str]:
+    return f"{top}_stimulus.hex", f"{top}_expected.hex"
+
+
+def bench_vectors(sheet: Datasheet, program: Program, codes: Ints) -> dict[str, str]:
+    """The text of each file, with a line to a transfer. `codes` are (frames, length, channels)."""
+    texts = _stimulus(sheet, program, codes), _expected(run_logits(program, codes))
+    return dict(zip(vector_names(sheet.top), texts, strict=True))
+
+
+def _stimulus(sheet: Datasheet, program: Program, codes: Ints) -> str:
+    transfers = transfers_per_frame(program.input, sheet.input_bytes)
+    frames = codes.reshape(len(codes), -1).astype(np.uint8)
+    padding = transfers * sheet.input_bytes - frames.shape[1]
+    words = np.pad(frames, ((0, 0), (0, padding)), constant_values=_PAD_BYTE).reshape(-1, sheet.input_bytes)
+    return "".join(
+        f"{index % transfers == transfers - 1:d}_{word[::-1].tobytes().hex()}\n"
+        for index, word in enumerate(words)
+    )
+
+
+def _expected(logits: Ints) -> str:
+    lines = []
+    for frame in logits:
+        flags = ["0_0000"] * (len(frame) - 1) + [f"1_{frame.argmax():04x}"]
+        lines += [f"{flag}_{logit % 2**32:08x}\n" for flag, logit in zip(flags, frame.tolist(), strict=True)]
+    return "".join(lines)
