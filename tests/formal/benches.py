@@ -1,0 +1,239 @@
+"""What each component promises, stated at its ports. The solver drives every input, and the reset."""
+
+import numpy as np
+from amaranth import Array, Assert, Cat, Const, Cover, Module, Mux, Signal, unsigned
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In
+
+from iqflow.hw.rtl.fifo import CreditFifo
+from iqflow.hw.rtl.framer import Framer
+from iqflow.hw.rtl.gearbox import Packer, Reader
+from iqflow.hw.rtl.sequencer import Sequencer, has_credit
+
+# No control depends on data, so narrow codes lose nothing.
+CODE = unsigned(2)
+
+
+def past(m, value):
+    """`value` one cycle ago, or zero after a reset."""
+    before = Signal(value.shape())
+    m.d.sync += before.eq(value)
+    return before
+
+
+def ever(m, condition):
+    seen = Signal()
+    m.d.sync += seen.eq(seen | condition)
+    return seen
+
+
+def counter(m, advance, length):
+    count = Signal(range(length))
+    with m.If(advance):
+        m.d.sync += count.eq(Mux(count == length - 1, 0, count + 1))
+    return count
+
+
+def lookup(values, index):
+    return Array(Const(int(value), 8) for value in values)[index]
+
+
+def implies(m, condition, claim):
+    with m.If(condition):
+        m.d.comb += Assert(claim)
+
+
+class FifoBench(wiring.Component):
+    """A FIFO, and a writer that counts its credits, against a queue that shifts."""
+
+    wants: In(1)
+    word: In(CODE)
+    ready: In(1)
+
+    def __init__(self, depth):
+        self.depth = depth
+        super().__init__()
+
+    def elaborate(self, platform):
+        m, depth = Module(), self.depth
+        m.submodules.fifo = fifo = CreditFifo(CODE, depth)
+        write, read = Signal(), fifo.o.valid & self.ready
+        credit = has_credit(m, write, fifo.freed, depth, "credits")
+        m.d.comb += [write.eq(self.wants & credit), fifo.i.valid.eq(write), fifo.i.payload.eq(self.word)]
+        m.d.comb += fifo.o.ready.eq(self.ready)
+
+        queue, held = [Signal(CODE, name=f"queue{n}") for n in range(depth)], Signal(range(depth + 2))
+        m.d.sync += held.eq(held + write - read)
+        for place, word in enumerate(queue):
+            with m.If(write & (held - read == place)):
+                m.d.sync += word.eq(self.word)
+            with m.Elif(read):
+                m.d.sync += word.eq(queue[(place + 1) % depth])
+
+        implies(m, fifo.o.valid, fifo.o.payload == queue[0])
+        stalled = past(m, fifo.o.valid & ~self.ready)
+        implies(m, stalled, fifo.o.valid & (fifo.o.payload == past(m, fifo.o.payload)))
+        was_full = ever(m, held == depth)
+        m.d.comb += [
+            Assert(held <= depth),
+            Assert(fifo.o.valid == (held > past(m, write))),  # Offered after two cycles, and only once.
+            Assert(fifo.freed == past(m, read)),
+            Assert(credit == (held + fifo.freed < depth)),  # No credit is lost or made up.
+            Cover((held == depth) & stalled & self.wants),
+            Cover(was_full & (held == 0)),
+            Cover(was_full & write & read),
+        ]
+        return m
+
+
+class PackerBench(wiring.Component):
+    """Every code in the range comes out once, in its place in its word."""
+
+    def __init__(self, packing):
+        self.packing = packing
+        super().__init__({"valid": In(1), "chunk": In(CODE.width * packing.lanes)})
+
+    def elaborate(self, platform):
+        m, packing, lanes = Module(), self.packing, self.packing.lanes
+        m.submodules.packer = packer = Packer(packing, CODE, CODE)
+        m.d.comb += [packer.i.valid.eq(self.valid), packer.i.payload.eq(self.chunk)]
+        chunks = -(-packing.offered // lanes)
+        at = counter(m, self.valid, chunks)
+
+        def late(value):
+            return past(m, value) if packing.latency else value
+
+        dues = []
+        for first in range(packing.start, packing.stop, packing.width):
+            channels = range(first, min(first + packing.width, packing.stop))
+            dues.append(late(self.valid & (at == channels[-1] // lanes)))
+            for place, channel in enumerate(channels):
+                kept, passing = Signal(CODE), self.chunk.word_select(channel % lanes, CODE.width)
+                code = Mux(self.valid & (at == channel // lanes), passing, kept)
+                m.d.sync += kept.eq(code)
+                implies(m, dues[-1], packer.o.payload[place] == (kept if packing.latency else code))
+        has_wrapped, had_gap = ever(m, self.valid & (at == chunks - 1)), ever(m, ~self.valid & (at != 0))
+        m.d.comb += [
+            Assert(packer.o.valid == Cat(dues).any()),
+            Cover(has_wrapped & had_gap & dues[0] & ever(m, dues[-1]) & packer.o.payload.as_value().any()),
+        ]
+        return m
+
+
+class ReaderBench(wiring.Component):
+    """Every step gives its codes of the packet, and takes a word just when it needs one."""
+
+    def __init__(self, cutting):
+        self.cutting = cutting
+        super().__init__({"valid": In(1), "word": In(CODE.width * cutting.width), "wants": In(1)})
+
+    def elaborate(self, platform):
+        m, cutting = Module(), self.cutting
+        m.submodules.reader = reader = Reader(cutting, CODE)
+        step = self.wants & reader.can_step
+        m.d.comb += [reader.i.valid.eq(self.valid), reader.i.payload.eq(self.word), reader.step.eq(step)]
+
+        reach = np.maximum.accumulate((cutting.starts + cutting.sizes) * (cutting.sizes > 0))
+        needed = -(-reach // cutting.width)
+        at, taken = counter(m, step, len(reach)), counter(m, reader.i.ready, int(needed[-1]))
+        packet = Signal(len(self.word) * int(needed[-1]))
+        with m.If(reader.i.ready):
+            m.d.sync += packet.word_select(taken, len(self.word)).eq(self.word)
+
+        stepped, was_at = past(m, step), past(m, at)
+        for index, (start, size) in enumerate(
+            zip(cutting.starts.tolist(), cutting.sizes.tolist(), strict=True)
+        ):
+            for lane in range(size):
+                code = packet.word_select(start + lane, CODE.width)
+                implies(m, stepped & (was_at == index), reader.o.payload[lane] == code)
+        needs_word = lookup(np.diff(needed, prepend=0), at) != 0
+        has_wrapped = ever(m, step & (at == len(reach) - 1))
+        m.d.comb += [
+            Assert(reader.o.valid == stepped),
+            Assert(reader.i.ready == (step & needs_word)),
+            Assert(reader.can_step == (self.valid | ~needs_word)),
+            Cover(has_wrapped & step & past(m, self.wants & ~step)),
+            Cover(step & ~self.valid),
+        ]
+        return m
+
+
+class SequencerBench(wiring.Component):
+    """A step fires when, and only when, its items are there. They may be words, rows or credits."""
+
+    offered: In(1)
+    allowed: In(1)
+
+    def __init__(self, by_job, steps, *, start, most, rest=0, trickle=None):
+        self.by_job, self.steps, self.rest = np.array(by_job), steps, rest
+        self.start, self.most, self.trickle = start, most, trickle
+        super().__init__()
+
+    def elaborate(self, platform):
+        m, jobs, trickle = Module(), len(self.by_job), self.trickle
+        items = Signal(range(self.most + 1), init=self.start)
+        income = self.offered & (items < self.most)
+        sequencer = Sequencer(m, jobs, self.steps, self.rest)
+        sequencer.wait_for(
+            income, self.by_job, start=self.start, most=self.most, name="items", trickle=trickle
+        )
+        sequencer.require(self.allowed)
+        sequencer.finish()
+
+        fire = sequencer.fire
+        step = counter(m, fire, self.steps)
+        ends_job = fire & (step == self.steps - 1)
+        job, rested = counter(m, ends_job, jobs), Signal(range(self.rest + 1), init=self.rest)
+        later = lookup(trickle.enabled, job) * lookup(trickle.by_step, step) if trickle else 0
+        need = Mux(step == 0, lookup(self.by_job, job), later)
+        m.d.sync += items.eq(items + income - Mux(fire, need, 0))
+        m.d.sync += rested.eq(Mux(ends_job, 0, rested + (rested < self.rest)))
+        has_wrapped = ever(m, ends_job & (job == jobs - 1))
+        m.d.comb += [
+            Assert(fire == (self.allowed & (items >= need) & (rested == self.rest))),
+            Assert(sequencer.ends_job == ends_job),
+            Cover(has_wrapped & fire & past(m, items < need)),
+            Cover(has_wrapped & (items == self.most)),
+            Cover(fire & income & (need > 1)),
+        ]
+        return m
+
+
+class FramerBench(wiring.Component):
+    """Each frame goes on with exactly `transfers` words, padded or cut, and never without a credit."""
+
+    tdata: In(32)
+    tvalid: In(1)
+    tlast: In(1)
+    frees: In(1)
+
+    def __init__(self, source, outlet):
+        assert outlet.link.packing.slots == 1
+        self.source, self.outlet = source, outlet
+        super().__init__()
+
+    def elaborate(self, platform):
+        m, credits, transfers = Module(), self.outlet.credits, self.source.length * self.source.channels // 4
+        m.submodules.framer = framer = Framer(self.source, 4, [self.outlet])
+        owed, sent, has_ended = Signal(range(credits + 1)), Signal(range(transfers + 1)), Signal()
+        m.d.comb += [framer.tdata.eq(self.tdata), framer.tvalid.eq(self.tvalid), framer.tlast.eq(self.tlast)]
+        m.d.comb += framer.freed.eq(self.frees & (owed > 0))
+
+        has_room, is_whole, accepts = owed < credits, sent == transfers, self.tvalid & framer.tready
+        pads = has_ended & has_room
+        sends, ends = pads | accepts & ~is_whole, has_ended | accepts & self.tlast
+        m.d.sync += [owed.eq(owed + sends - framer.freed), sent.eq(sent + sends), has_ended.eq(ends)]
+        with m.If(ends & (sent + sends == transfers)):
+            m.d.sync += [sent.eq(0), has_ended.eq(0)]
+
+        silence = Const(self.source.silence, 8).replicate(4)
+        implies(m, framer.o.valid, framer.o.payload.as_value() == past(m, Mux(pads, silence, self.tdata)))
+        m.d.comb += [
+            Assert(framer.o.valid == past(m, sends)),
+            Assert(framer.tready == (is_whole | has_room & ~has_ended)),
+            Cover(has_ended & ~has_room & self.tvalid),
+            Cover(is_whole & accepts & ~has_room),
+            Cover(ever(m, pads) & ever(m, is_whole) & accepts & self.tlast & (sent == transfers - 1)),
+        ]
+        return m

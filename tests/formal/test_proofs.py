@@ -1,0 +1,94 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from iqflow.hw.family import PORTABLE
+from iqflow.hw.plan.link import Cutting, Packing
+from iqflow.hw.plan.solver import Solver
+from iqflow.hw.rtl import fifo, sequencer
+from iqflow.hw.rtl.player import Player
+from iqflow.hw.rtl.sequencer import Trickle
+from iqflow.quant.compiler import compile_model
+from tests.formal.benches import FifoBench, FramerBench, PackerBench, ReaderBench, SequencerBench
+from tests.formal.sby import ABC, DEPTH, holds
+from tests.networks.builder import Net
+
+
+def packer(offered, start, stop, lanes, width):
+    return PackerBench(Packing(1, offered, start, stop, lanes, width))
+
+
+def reader(width, lanes, starts, sizes):
+    return ReaderBench(Cutting(width, lanes, np.array(starts), np.array(sizes)))
+
+
+def framer():
+    net = Net(2, 6)
+    program = compile_model(net.export(net.dense(net.quant(net.input, 8, 0.02, signed=True), 2))).program
+    solver = Solver(program, PORTABLE, None)
+    return FramerBench(program.input, replace(solver.smallest(solver.intervals[-1]).queues[0], depth=2))
+
+
+BENCHES = {
+    "fifo": lambda: FifoBench(3),
+    "packer": lambda: packer(offered=10, start=2, stop=8, lanes=2, width=4),
+    "reader": lambda: reader(4, 3, starts=[0, 3, 6, 9], sizes=[3, 3, 3, 1]),
+    "sequencer": lambda: SequencerBench(
+        [2, 0, 1], 2, start=0, most=4, rest=2, trickle=Trickle(np.array([1, 0, 1]), np.array([0, 1]))
+    ),
+    "framer": framer,
+}
+MORE_SHAPES = {
+    "fifo of 2": lambda: FifoBench(2),
+    "fifo of 4": lambda: FifoBench(4),
+    "packer of single codes": lambda: packer(offered=7, start=0, stop=7, lanes=1, width=4),
+    "packer of whole words": lambda: packer(offered=8, start=0, stop=8, lanes=4, width=4),
+    "reader of single codes": lambda: reader(4, 1, starts=range(6), sizes=[1] * 6),
+    "sequencer of credits": lambda: SequencerBench([0, 2] * 6 + [1], 1, start=3, most=3),
+}
+ALL = {**BENCHES, **MORE_SHAPES}
+NAMES = [*BENCHES, *(pytest.param(name, marks=pytest.mark.full) for name in MORE_SHAPES)]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_promises_hold_for_ever(name, tmp_path):
+    assert holds(ALL[name](), "prove" if ABC else "bmc", tmp_path)
+    if not ABC:
+        pytest.skip(f"they hold for {DEPTH} cycles; for the unbounded proof install Debian's berkeley-abc")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_hard_cases_are_reached(name, tmp_path):
+    assert holds(ALL[name](), "cover", tmp_path)
+
+
+def play_one_item_late(monkeypatch):
+    play = Player.play
+    monkeypatch.setattr(Player, "play", lambda self, items, name: play(self, np.roll(items, 1), name))
+
+
+def count_one_too_many(monkeypatch):
+    tally = sequencer.tally
+    monkeypatch.setattr(sequencer, "tally", lambda m, *, start, **rest: tally(m, start=start + 1, **rest))
+
+
+def wrap_addresses_early(monkeypatch):
+    count_up = fifo.count_up
+    monkeypatch.setattr(fifo, "count_up", lambda m, advance, _, name: count_up(m, advance, 1, name))
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("fifo", wrap_addresses_early),
+        ("fifo", count_one_too_many),
+        ("packer", play_one_item_late),
+        ("reader", play_one_item_late),
+        ("sequencer", count_one_too_many),
+        ("framer", play_one_item_late),
+    ],
+)
+def test_a_broken_variant_fails(name, damage, monkeypatch, tmp_path):
+    damage(monkeypatch)
+    assert not holds(BENCHES[name](), "prove" if ABC else "bmc", tmp_path)
