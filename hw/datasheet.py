@@ -1,10 +1,13 @@
 """What a testbench needs to know of a generated core. It is stored with the Verilog and outlives the plan."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from iqflow.hw.plan.design import Design, PlacedStage, Queue
+from iqflow.quant.ops import Source
+from iqflow.quant.program import Program
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,21 @@ class Datasheet:
             tuple(StageSheet(**stage) for stage in stored["stages"]),
             tuple(FifoSheet(**fifo) for fifo in stored["fifos"]),
         )
+
+    def check(self, program: Program) -> None:
+        """Raises ValueError unless it could be that of a core for `program`."""
+        sources = [source for stage in program.stages for source in stage.sources]
+        sources.append(Source(len(program.stages), 0, len(program.classes)))
+        if [Source(fifo.stream, fifo.start, fifo.stop) for fifo in self.fifos] != sources:
+            raise ValueError("its FIFOs are not those of its stages")
+        sizes = [self.input_bytes, self.interval]
+        sizes += [size for fifo in self.fifos for size in (fifo.packets, fifo.codes_per_word, fifo.code_bits)]
+        if len(self.stages) != len(program.stages) or any(
+            type(size) is not int or size < 1 for size in sizes
+        ):
+            raise ValueError("its sizes are impossible")
+        if not re.fullmatch(r"\w+", self.top, re.ASCII):
+            raise ValueError("its module's name is not an identifier")
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -9,14 +9,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from iqflow.api.build import build
     from iqflow.api.classify import classify
+    from iqflow.api.emulate import emulate
     from iqflow.api.explain import explain
+    from iqflow.api.export import export
+    from iqflow.api.list_boards import list_boards
+    from iqflow.api.listen import listen
     from iqflow.api.plan import plan
+    from iqflow.api.probe import probe
+    from iqflow.api.program import program
     from iqflow.api.quantize import quantize
     from iqflow.api.result import Result
     from iqflow.api.run import run
+    from iqflow.api.signals import signals
     from iqflow.api.simulate import simulate
     from iqflow.api.synthesize import synthesize
     from iqflow.api.train import train
+    from iqflow.api.tune import tune
 
 from iqflow.common.errors import InputError, IqflowError, ToolError
 
@@ -27,13 +35,21 @@ __all__ = [
     "ToolError",
     "build",
     "classify",
+    "emulate",
     "explain",
+    "export",
+    "list_boards",
+    "listen",
     "plan",
+    "probe",
+    "program",
     "quantize",
     "run",
+    "signals",
     "simulate",
     "synthesize",
     "train",
+    "tune",
 ]
 
 

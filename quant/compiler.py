@@ -1,6 +1,5 @@
 """From a QONNX file to fused integer stages."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -11,19 +10,21 @@ import onnx
 
 from iqflow.common.errors import InputError
 from iqflow.quant.agreement import Agreement, measure_agreement
+from iqflow.quant.classes import class_names
 from iqflow.quant.explain import describe_graph, describe_stages, render
 from iqflow.quant.fusion.groups import Group, fuse
 from iqflow.quant.fusion.siblings import merge_siblings
 from iqflow.quant.graph import Graph
 from iqflow.quant.importer.amend import ADDED_BITS, with_quantizer
 from iqflow.quant.importer.files import ModelFile, load_model
-from iqflow.quant.importer.reader import Imported, import_model, refusal
+from iqflow.quant.importer.reader import Imported, import_model
 from iqflow.quant.lowering.draft import Memo
 from iqflow.quant.lowering.entry import find_entry
 from iqflow.quant.lowering.lower import lower
 from iqflow.quant.lowering.missing import MissingQuantizerError
 from iqflow.quant.passes import simplify
 from iqflow.quant.program import Program
+from iqflow.quant.refusal import Fault, RefusalError
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,9 @@ def compile_model(
     try:
         with np.errstate(all="ignore"):
             return _compile(load_model(model), classes, input_format)
+    except RefusalError as error:
+        way_out = "`iqflow build --split-host` leaves such nodes to the host"
+        raise RefusalError(error.faults, way_out) from error
     except OverflowError as error:
         raise InputError(
             "the model's scales multiply to more than a float64 holds; check the training"
@@ -70,7 +74,7 @@ def compile_model(
 def _compile(file: ModelFile, classes: Sequence[str] | None, input_format: str | None) -> Compiled:
     original = import_model(file.proto)
     metadata = {entry.key: entry.value for entry in file.proto.metadata_props}
-    names = _class_names(classes, metadata.get("classes"), original.graph.output.channels)
+    names = class_names(classes, metadata.get("classes"), original.graph.output.channels)
     proto, added = _with_weight_quantizers(file.proto, original)
     memo: Memo = {}
     needs: list[str] = []
@@ -110,8 +114,8 @@ def _compile(file: ModelFile, classes: Sequence[str] | None, input_format: str |
 
 def _with_weight_quantizers(proto: onnx.ModelProto, imported: Imported) -> tuple[onnx.ModelProto, list[str]]:
     advice = "its weights are floats; train it with Brevitas, or convert the model with `iqflow quantize`"
-    if floats := [f"{each.label}: {advice}" for each in imported.loose_weights if each.steps is None]:
-        raise refusal(floats)
+    if floats := [each for each in imported.loose_weights if each.steps is None]:
+        raise RefusalError([Fault(each.name, f"{each.label}: {advice}") for each in floats])
     notes = []
     for each in imported.loose_weights:
         if each.steps is not None:
@@ -127,30 +131,11 @@ def _with_missing(
     writers = [node for node in proto.graph.node if missing.tensor in node.output]
     is_again = missing.slot is None and any(node.name.startswith("iqflow_quant") for node in writers)
     if not writers or is_again or needs.count(needs[-1]) > 16:
-        raise InputError(
+        text = (
             f"{missing.reader.label} has no exact integer form, even with a {ADDED_BITS}-bit quantizer "
             "ahead of it; quantize its inputs and weights to fewer bits"
         )
+        raise RefusalError([Fault(missing.reader.name, text)])
     return with_quantizer(
         proto, missing.scale, signed=missing.signed, tensor=missing.tensor, slot=missing.slot
     )
-
-
-def _class_names(given: Sequence[str] | None, stored: str | None, count: int) -> tuple[str, ...]:
-    if given is None and stored is None:
-        return tuple(str(index) for index in range(count))
-    names = _parse_names(stored or "") if given is None else tuple(given)
-    if len(names) != count:
-        where = "the model's metadata names" if given is None else "--classes names"
-        raise InputError(
-            f"{where} {len(names)} classes, but the model has {count} outputs; give {count} with --classes"
-        )
-    return names
-
-
-def _parse_names(text: str) -> tuple[str, ...]:
-    try:
-        listed = json.loads(text)
-    except (ValueError, RecursionError):
-        listed = None
-    return tuple(str(name).strip() for name in (listed if isinstance(listed, list) else text.split(",")))

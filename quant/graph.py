@@ -153,9 +153,13 @@ class Node:
         return self.inputs[0]
 
     @property
+    def name(self) -> str:
+        return self.origins[0] if self.origins else self.tensor
+
+    @property
     def label(self) -> str:
         """How an error names it."""
-        return f"node {(self.origins or (self.tensor,))[0]!r} ({type(self.op).__name__})"
+        return f"node {self.name!r} ({type(self.op).__name__})"
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from iqflow.quant.program import InputFormat
 from iqflow.sim.verilator import compile_simulator, run_cocotb
 
 _PIECE_BITS = 1024  # Verilator limits the width of one argument of $fwrite.
+_CYCLES_WORTH_OPTIMIZING = 600_000
 _PAD_BYTE = 0x5A  # Not zero, so that a core that fails to ignore it is caught.
 # Only these are reachable from cocotb, which leaves Verilator free to optimize the rest.
 _VISIBLE = ("start", "done", "timed_out", "broke_protocol", "run_*")
@@ -55,7 +56,10 @@ class Recording:
 
 
 class Harness:
-    def __init__(self, verilog: str, sheet: Datasheet, source: InputFormat) -> None:
+    def __init__(
+        self, verilog: str, sheet: Datasheet, source: InputFormat, frames: int | None = None
+    ) -> None:
+        """`frames` is about how many will be played, if that is known."""
         self.sheet = sheet
         self.transfers = transfers_per_frame(source, sheet.input_bytes)
         self._linger = sheet.interval + abs(sheet.latency) + 256
@@ -70,7 +74,8 @@ class Harness:
         )
         visible = "".join(f'public_flat_rw -module "harness" -var "{name}"\n' for name in _VISIBLE)
         sources = {"harness.vlt": f"`verilator_config\n{visible}", "core.v": verilog, "harness.sv": text}
-        self._simulator = compile_simulator("harness", sources, ["-Wno-fatal"])
+        is_long = frames is None or frames * sheet.interval > _CYCLES_WORTH_OPTIMIZING
+        self._simulator = compile_simulator("harness", sources, ["-Wno-fatal"], optimize=is_long)
 
     def play(self, codes: Ints, traffic: Traffic) -> Recording:
         """Resets the core and sends it `codes`, (frames, length, channels), back to back."""

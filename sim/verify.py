@@ -42,7 +42,6 @@ class _Outcome:
 
 def verify(verilog: str, sheet: Datasheet, program: Program, codes: Ints) -> Verification:
     """`codes` are the input bytes, (frames, length, channels)."""
-    harness = Harness(verilog, sheet, program.input)
     logits = np.zeros((len(codes), len(program.classes)), np.int64)
     verdicts, faults = [], set()
 
@@ -69,6 +68,7 @@ def verify(verilog: str, sheet: Datasheet, program: Program, codes: Ints) -> Ver
         # A stall long enough to back every FIFO up to the input, and then a drain at full speed.
         (stalled, Traffic(stall=0.1, spell=len(stalled) * sheet.interval)),
     ]
+    harness = Harness(verilog, sheet, program.input, frames=len(codes) + settling + 4 * len(stalled))
     interval = None
     for index, outcome in enumerate(_in_parallel(run, runs)):
         if note(outcome) and outcome.recording.logits.size == logits[outcome.frames].size:

@@ -20,17 +20,19 @@ from iqflow.common.tools import cache_folder, find_verilator, run_tool
 
 _MOST_CACHED = 64
 _FLAGS = ("--cc", "--exe", "--vpi", "--timing", "-O3", "--prefix", "Vtop", "--timescale", "1ns/1ns")
-_OPTIMIZATION = ("OPT_FAST=-O1 -fstrict-aliasing", "OPT_SLOW=-O0", "OPT_GLOBAL=-O2")
 
 
-def compile_simulator(top: str, sources: Mapping[str, str], flags: Sequence[str] = ()) -> Path:
-    """`sources` maps file names to their text."""
+def compile_simulator(
+    top: str, sources: Mapping[str, str], flags: Sequence[str] = (), *, optimize: bool = True
+) -> Path:
+    """`sources` maps file names to their text. Without `optimize` it compiles sooner, and may run slower."""
     verilator = find_verilator()
-    tools = [str(verilator.program), verilator.version, version("cocotb"), *_FLAGS, *_OPTIMIZATION, *flags]
-    cached = cache_folder() / "simulators" / _digest([*tools, top, *sources, *sources.values()])
-    if cached.exists():
-        cached.touch()
-        return cached
+    tools = [str(verilator.program), verilator.version, version("cocotb"), *_FLAGS, *flags]
+    for level in ["-O1"] if optimize else ["-O1", "-O0"]:
+        cached = cache_folder() / "simulators" / _digest([*tools, level, top, *sources, *sources.values()])
+        if cached.exists():
+            cached.touch()
+            return cached
 
     compiling = waiting(f"compiling with {' '.join(verilator.version.split()[:2])}")
     # make cannot cope with spaces in paths, so all that it sees is in one scratch folder.
@@ -43,7 +45,11 @@ def compile_simulator(top: str, sources: Mapping[str, str], flags: Sequence[str]
         linking = ("-LDFLAGS", "-Llibs -lcocotbvpi_verilator -Wl,-rpath-link,libs")
         verilate = [*_FLAGS, *flags, *linking, "--Mdir", ".", "--top-module", top, "verilator.cpp", *sources]
         run_tool([verilator.program, *verilate], folder, "verilator.log", verilator.env)
-        _make(folder, runtime=cache_folder() / "runtimes" / _digest(tools))
+        _make(
+            folder,
+            level,
+            runtime=cache_folder() / "runtimes" / _digest([*tools, (folder / "Vtop.h").read_text()]),
+        )
         with replacing(cached) as copy:
             shutil.copy(folder / "Vtop", copy)
     simulators = [path for path in cached.parent.iterdir() if not path.name.startswith(".")]
@@ -77,17 +83,20 @@ def run_cocotb(simulator: Path, top: str, module: str, folder: Path, variables: 
         raise ToolError("\n  ".join(["the cocotb testbench failed:", *tail]))
 
 
-def _make(folder: Path, runtime: Path) -> None:
-    """Verilator's own objects are the same for every design, and most of a small one's build time."""
+def _make(folder: Path, level: str, runtime: Path) -> None:
+    """Verilator's and cocotb's own objects seldom change, and most of a small one's build time."""
     reused = []
-    for built in runtime.glob("verilated*.o"):
+    for built in runtime.glob("verilat*.o"):
         shutil.copy(built, folder)
         reused += ["-o", built.name]
     jobs = f"-j{os.cpu_count() or 1}"
     run_tool(
-        ["make", jobs, "-f", "Vtop.mk", *_OPTIMIZATION, *reused], folder, "make.log", find_verilator().env
+        ["make", jobs, "-f", "Vtop.mk", f"OPT_FAST={level}", "OPT_SLOW=-O0", "OPT_GLOBAL=-O2", *reused],
+        folder,
+        "make.log",
+        find_verilator().env,
     )
-    for built in folder.glob("verilated*.o"):
+    for built in folder.glob("verilat*.o"):
         if built.name not in reused:
             with replacing(runtime / built.name) as copy:
                 shutil.copy(built, copy)

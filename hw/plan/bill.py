@@ -83,21 +83,29 @@ class Bill(Counter[str]):
         )
 
 
-def placed_bill(stage: PlacedStage) -> Bill:
-    """A stage with the FIFOs that it reads."""
+def stage_bill(stage: PlacedStage) -> Bill:
     bill = _datapath(stage.plan)
     if stage.plan.sweep:
         _line_buffer(bill, stage.plan.sweep, stage.buffer_rows, stage.queues[0].link.cutting.lanes)
     for queue in stage.queues:
-        _link(bill, queue.link, queue.depth)
+        _link_reader(bill, queue.link)
+    return bill
+
+
+def placed_bill(stage: PlacedStage) -> Bill:
+    """A stage with the FIFOs that it reads."""
+    bill = stage_bill(stage)
+    for queue in stage.queues:
+        bill.fifo(queue.depth, _used_bits(queue.link), queue.link.packing.slots)
         if queue.sender_depth:
-            bill.fifo(queue.sender_depth, queue.link.word_bits, slots=2)
+            bill.fifo(queue.sender_depth, _used_bits(queue.link), slots=2)
     return bill
 
 
 def ports_bill(design: Design) -> Bill:
     bill, queue = Bill(design.family), design.logit_queue
-    _link(bill, queue.link, queue.depth)
+    bill.fifo(queue.depth, _used_bits(queue.link), queue.link.packing.slots)
+    _link_reader(bill, queue.link)
     logit_bits = queue.link.codes.bits + 1 + (queue.link.codes.channels - 1).bit_length()
     bill.fifo(design.family.free_depth(LOGIT_LATENCY + TALLY_LATENCY), logit_bits, slots=1)
     saturated = design.input_bytes * needs_saturation(design.program.input)
@@ -123,10 +131,14 @@ def nominal_bill(plan: StagePlan) -> Bill:
     return bill
 
 
-def _link(bill: Bill, link: Link, depth: int) -> None:
-    bits = min(link.packing.width, link.packing.size) * link.codes.bits
-    bill.fifo(depth, bits, link.packing.slots)
-    _reader(bill, link.cutting.lanes * link.codes.bits, bits, len(np.unique(link.cutting.offsets)))
+def _used_bits(link: Link) -> int:
+    return min(link.packing.width, link.packing.size) * link.codes.bits
+
+
+def _link_reader(bill: Bill, link: Link) -> None:
+    _reader(
+        bill, link.cutting.lanes * link.codes.bits, _used_bits(link), len(np.unique(link.cutting.offsets))
+    )
 
 
 def _reader(bill: Bill, chunk_bits: int, word_bits: int, offsets: int) -> None:

@@ -41,7 +41,7 @@ class _Label:
 def solve_exactly(problem: Problem, known: Choice | None = None, budget: float = np.inf) -> Choice | None:
     """The smallest choice within the limits, or None if there is none.
 
-    `known` is one that is within them, which narrows the search. `budget` bounds the stage timings worked out.
+    `known` is one that is within them, which narrows the search. `budget` bounds the stage timings made.
     """
     search, best = _Exact(problem, budget), known
     cycles = {option.cycles for options in problem.options for option in options}

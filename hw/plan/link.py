@@ -88,7 +88,7 @@ class Cutting:
 
     @cached_property
     def offsets(self) -> Ints:
-        """Where each step's codes begin, in the word that left last followed by the one at the FIFO's head."""
+        """Where each step's codes begin, in the word that left last followed by the FIFO's head."""
         offsets = self.starts - (self.words_read - self.pops - 1) * self.width
         return np.where(self.sizes > 0, offsets, offsets[0])
 

@@ -51,7 +51,7 @@ class Menu:
         return self._pieces[0, len(self.block.stage.ops)]
 
     def options(self, interval: int, margin: float = 0) -> list[Option]:
-        """Those that keep to `interval`, with at most `margin` more area than the smallest. Smallest first."""
+        """Those that keep to `interval` with at most `margin` more area than the first, the smallest."""
         options = list(self._near_smallest(self.fused, interval, margin))
         # Where there is area to spend, faster pieces may be worth it for latency.
         for pace in (interval, interval // 2, interval // 4) if margin else (interval,):

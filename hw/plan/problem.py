@@ -67,7 +67,7 @@ class Problem:
         return self.finish(streams, pace)
 
     def violation(self, choice: Choice) -> float:
-        """By what share the choice passes its limits; 0 if it keeps them. Latency counts once the rest fits."""
+        """By what share the choice passes its limits, or 0. Latency counts once the rest fits."""
         if self.limit and not (cost := cost_of(choice)).fits(self.limit):
             pairs = zip(astuple(cost), astuple(self.limit), strict=True)
             return 1e9 + sum(max(used - there, 0) / max(there, 1) for used, there in pairs)

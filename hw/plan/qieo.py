@@ -17,7 +17,7 @@ _SEED = 0
 def evolve(
     problem: Problem, known: Choice | None = None, generations: int = 300, trials: int = 1000
 ) -> Choice | None:
-    """The smallest choice within the limits that it finds, starting from `known`, in at most `trials` timings."""
+    """The smallest choice within the limits that it finds from `known` on, in at most `trials` timings."""
     rng = np.random.default_rng(_SEED)
     counts = np.array([len(options) for options in problem.options])
     place = np.arange(max(int(counts.max() - 1).bit_length(), 1))

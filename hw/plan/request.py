@@ -37,6 +37,10 @@ class Request:
             fastest,
         )
 
+    def is_met_by(self, design: Design) -> bool:
+        is_fast = self.rate is None or design.interval * self.rate <= design.program.input.length
+        return is_fast and (self.latency is None or design.latency <= self.latency)
+
 
 def _parse_rate(text: str, hertz: Fraction) -> Fraction:
     rate, compact = Fraction(0), text.replace(" ", "").lower()

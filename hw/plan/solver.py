@@ -73,7 +73,7 @@ class Solver:
         return sorted({least, *(count for each in cycles for count in each if count > least)})
 
     def smallest(self, interval: int) -> Design:
-        """With no regard to limits, the stages do not interact: each takes its smallest option that keeps up."""
+        """Limits aside, the stages do not interact: each takes its smallest option that keeps up."""
         return self.assemble(self._unconstrained(interval), self._input_bytes(interval))
 
     def solve(self, interval: int, latency: int | None = None) -> Solution | None:

@@ -162,12 +162,14 @@ class Sweep:
         later = np.diff(touched, prepend=touched[0])
 
         start = np.arange(window.count) * window.stride - window.pad_left
-        arrived = np.clip(start + window.span, 0, length)
+        arrived = np.clip(start + window.span, 1, length)
         arrived[-1] = length
         if self.awaits_frame:
             arrived[:] = length
         new = np.diff(arrived, prepend=0) * rows
         trickles = (arrived == start + window.span) & (new >= later.sum()) & (not self.awaits_frame)
+        # Windows may read only padding, but nothing must come out for a frame that has not begun.
+        trickles[0] &= new[0] > later[self.steps.closes.argmax() + 1 :].sum()
         done = np.clip(start + window.stride, 0, arrived)
         done[-1] = length
         return Claims(new - trickles * later.sum(), trickles, later, np.diff(done, prepend=0) * rows)

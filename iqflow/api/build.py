@@ -9,7 +9,6 @@ from iqflow.api.folder import MODEL, PROGRAM, VERILOG, write_build
 from iqflow.api.models import Model, PathLike, find_model, load_model
 from iqflow.api.planning import Goal, Planner
 from iqflow.api.result import Result, speed_lines, table
-from iqflow.boards.board import Board
 from iqflow.boards.catalog import DEFAULT_BOARD
 from iqflow.common.errors import InputError
 from iqflow.common.files import read_bytes
@@ -17,11 +16,9 @@ from iqflow.common.progress import log
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.plan.cost import design_cost
 from iqflow.hw.plan.design import Design
-from iqflow.hw.plan.request import Request
 from iqflow.hw.plan.traffic import buffer_bits, design_traffic
 from iqflow.hw.verilog import TOP, check_name, core_verilog, part_verilog
 from iqflow.quant.compiler import Compiled
-from iqflow.quant.program import Program
 from iqflow.quant.storage import dump_program
 
 
@@ -97,10 +94,6 @@ def write_design(design: Design, compiled: Compiled, goal: Goal, folder: Path, n
         f"Verilog:    {folder / VERILOG}" + "".join(f", {module}.v" for module in sheet.parts),
     ]
     return Result(write_build(folder, files, summary), "\n".join(lines))
-
-
-def plan_design(program: Program, request: Request, board: Board, clock_mhz: float) -> Design:
-    return Planner(program, Goal(board, clock_mhz, request)).solution.design
 
 
 def protect(model: Model, folder: Path, compiled: Compiled) -> None:

@@ -11,19 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from iqflow.api.build import plan_design
 from iqflow.api.folder import BUILD, BuildFolder
 from iqflow.api.live import LiveInput, classify_live
 from iqflow.api.models import Model, PathLike, load_model
+from iqflow.api.planning import Goal, Planner
 from iqflow.api.result import Result
 from iqflow.api.stimulus import CaptureCodes
 from iqflow.api.target import SIMULATED, talking_to
 from iqflow.api.verdict import verdict
-from iqflow.boards.catalog import find_board
 from iqflow.common.errors import InputError
 from iqflow.common.progress import log, track
 from iqflow.hw.datasheet import Datasheet
-from iqflow.hw.plan.request import Request
 from iqflow.hw.verilog import TOP, core_verilog
 from iqflow.quant.codes import Ints
 from iqflow.quant.golden import run_logits
@@ -139,8 +137,7 @@ def _rtl_engine(program: Program, built: BuildFolder | None) -> tuple[_Engine, i
     if built:
         verilog, sheet = built.verilog, built.sheet
     else:
-        board = find_board("none")
-        design = plan_design(program, Request(), board, board.clock_mhz)
+        design = Planner(program, Goal.parse("none")).solution.design
         verilog, sheet = core_verilog(design), Datasheet.of(design, TOP)
     return partial(rtl_logits, Harness(verilog, sheet, program.input), program), frames_per_run(
         program, sheet

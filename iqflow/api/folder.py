@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from iqflow.boards.bitstream import BITSTREAMS
 from iqflow.common.errors import InputError
 from iqflow.common.files import read_bytes, write_bytes, write_json
 from iqflow.hw.datasheet import Datasheet
@@ -18,7 +19,15 @@ VERILOG = "iqflow_top.v"
 MODEL = "model.onnx"
 PROGRAM = "stages.bin"
 BUILD = "build.json"
-_MEASURED = ("sim.json", "synth.json", "nextpnr.json", "yosys.log", "nextpnr.log")
+_MEASURED = (
+    "sim.json",
+    "tune.json",
+    "synth.json",
+    "nextpnr.json",
+    "yosys.log",
+    "nextpnr.log",
+    *BITSTREAMS.values(),
+)
 
 
 def digest(content: bytes) -> str:
@@ -68,6 +77,7 @@ class BuildFolder:
                     raise InputError(f"{path / name} has changed since the core was built; {again}")
             program, verilog = load_program(read_bytes(path / PROGRAM)), read_bytes(path / VERILOG).decode()
             sheet = Datasheet.from_json(stored)
+            sheet.check(program)
             return cls(
                 path, str(stored["board"]), float(stored["assumed_clock_mhz"]), sheet, program, verilog
             )

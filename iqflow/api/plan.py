@@ -32,7 +32,7 @@ def plan(
     input_format: str | None = None,
     input_shape: Sequence[int] = (1, 2, 1024),
 ) -> Result:
-    """The design that `build` would make with these arguments, why, and its neighbours. All are predictions."""
+    """Predicts the design that `build` makes with these arguments, with its reasons and neighbours."""
     goal = Goal.parse(board, rate, latency, clock, pins, devices, fuse)
     planner = Planner(load_model(model, input_format=input_format, input_shape=input_shape).program, goal)
     design, (_, fused) = planner.solution.design, planner.fused
@@ -167,8 +167,9 @@ def _describe(content: dict[str, Any], design: Design, goal: Goal) -> str:
         ]
         for each in content["front"]
     ]
+    search = "an exact" if content["method"] == "exact" else "an evolutionary"
     summary = [
-        f"predicted for {goal.board.name}, by {'an exact' if content['method'] == 'exact' else 'an evolutionary'} search",
+        f"predicted for {goal.board.name}, by {search} search",
         *speed_lines(design.program.input.length, design.interval, design.latency, goal.clock_mhz, "assumed"),
         f"bottleneck: {', '.join(content['bottleneck'])}",
     ]

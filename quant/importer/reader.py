@@ -15,6 +15,7 @@ from iqflow.quant.importer.call import Call, Constant, Tensor, UnsupportedError,
 from iqflow.quant.importer.grids import find_steps
 from iqflow.quant.importer.operators import OPERATORS, advice_for, read_attributes
 from iqflow.quant.importer.quantizers import INTEGER_RANGES
+from iqflow.quant.refusal import Fault, RefusalError
 from iqflow.quant.rounding import Floats
 
 _MAX_HELD_VALUES = 1 << 27
@@ -26,6 +27,7 @@ _MALFORMED = ValueError, TypeError, LookupError, ArithmeticError, AttributeError
 class LooseWeights:
     """Weights that no quantizer rounds, and that are not exactly on a grid."""
 
+    name: str
     label: str
     layer: str  # The layer's output tensor.
     steps: Floats | None  # The grid that they stand for, or None if they are true floats.
@@ -65,11 +67,6 @@ def import_model(model: onnx.ModelProto) -> Imported:
     return Imported(result, tuple(notes), declared, tuple(reader.loose_weights), layouts)
 
 
-def refusal(lines: list[str]) -> InputError:
-    count = "1 node" if len(lines) == 1 else f"{len(lines)} nodes"
-    return InputError("\n  ".join([f"{count} of the model cannot be compiled:", *lines]))
-
-
 class _Reader:
     def __init__(self, graph: onnx.GraphProto, input_name: str, view: View) -> None:
         self.graph = graph
@@ -82,14 +79,14 @@ class _Reader:
             if entry.key == "finn_datatype" and not entry.value.startswith("FLOAT")
         }
         self.loose_weights: list[LooseWeights] = []
-        self.refusals: list[str] = []
+        self.refusals: list[Fault] = []
         self.tainted = {input_name}  # What depends on the signal's values, refused or not.
         self.held = 0
 
     def read(self, order: list[int], logits: str) -> g.Graph:
         for index in order:
             node, name = self.graph.node[index], files.node_name(self.graph, index)
-            with self._refusing(f"node {name!r} ({node.op_type})"):
+            with self._refusing(name, f"node {name!r} ({node.op_type})"):
                 self._visit(node, name)
             if self.held > _MAX_HELD_VALUES:
                 raise InputError(
@@ -97,21 +94,21 @@ class _Reader:
                     "export it with a batch of 1, or use a smaller network"
                 )
         if not self.refusals:
-            with self._refusing(f"output {logits!r}"):
+            with self._refusing("", f"output {logits!r}"):
                 call = Call(logits, "", (self.tensors[logits],), {}, ())
                 view = call.view()
                 return g.Graph(layout.arrange(call, view.node, layout.frame_of(view).reshape(1, -1)))
-        raise refusal(self.refusals)
+        raise RefusalError(self.refusals)
 
     @contextmanager
-    def _refusing(self, label: str) -> Iterator[None]:
+    def _refusing(self, name: str, label: str) -> Iterator[None]:
         try:
             with np.errstate(all="ignore"):
                 yield
         except UnsupportedError as error:
-            self.refusals.append(f"{label}: {error}")
+            self.refusals.append(Fault(name, f"{label}: {error}"))
         except _MALFORMED as error:
-            self.refusals.append(f"{label}: it is malformed ({error}); export the model again")
+            self.refusals.append(Fault(name, f"{label}: it is malformed ({error}); export the model again"))
 
     def _visit(self, node: onnx.NodeProto, name: str) -> None:
         on_signal = node.op_type not in ("Shape", "Size") and not self.tainted.isdisjoint(node.input)
@@ -165,6 +162,6 @@ class _Reader:
         if steps is None and weights.annotated:
             steps = np.array(2 ** np.ceil(np.log2(np.abs(values).max() / 32767)))
         self.loose_weights.append(
-            LooseWeights(f"node {call.name!r} ({call.op_type})", call.outputs[0], steps)
+            LooseWeights(call.name, f"node {call.name!r} ({call.op_type})", call.outputs[0], steps)
         )
         return call

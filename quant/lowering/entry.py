@@ -38,11 +38,7 @@ class Entry:
 
 def find_entry(graph: g.Graph, flag: str | None, declared: str | None) -> Entry:
     source = graph.nodes[0]
-    stated = None if flag is None else _parse(flag, source)
-    if flag is not None and stated is None:
-        raise InputError(
-            f"the input format {flag!r} is not understood; give one of up to 8 bits, {_EXAMPLES}"
-        )
+    stated = None if flag is None else parse_format(flag, source.channels, source.length)
     chain = [source]
     while len(readers := graph.readers[chain[-1]]) == 1 and isinstance(readers[0].op, g.Affine | g.Clip):
         chain.append(readers[0])
@@ -52,16 +48,24 @@ def find_entry(graph: g.Graph, flag: str | None, declared: str | None) -> Entry:
             ignored = () if flag is None else (f"the input format {flag} is ignored: the model has its own",)
             return _own_quantizer(chain[1:], readers[0], op, ignored)
         problem = f"the input quantizer, {readers[0].label}, has more than the 8 bits of an input byte"
-    if (stated := stated or _parse(declared or "", source)) is None:
+    if (stated := stated or _parse(declared or "", source.channels, source.length)) is None:
         raise InputError(
-            f"{problem}; begin the network with a QuantIdentity of up to 8 bits, "
-            f"or say what the input bytes are with --input-format, {_EXAMPLES}"
+            f"{problem}; begin the network with a QuantIdentity of up to 8 bits, leave what comes first "
+            f"to the host with --split-host, or say what the input bytes are with --input-format, {_EXAMPLES}"
         )
     scale = Fraction(stated.scale)
     return Entry(stated, source, ((Line(scale, -scale * Fraction(stated.zero_point)),),) * source.channels)
 
 
-def _parse(text: str, source: g.Node) -> InputFormat | None:
+def parse_format(flag: str, channels: int = 1, length: int = 1) -> InputFormat:
+    if (stated := _parse(flag, channels, length)) is None:
+        raise InputError(
+            f"the input format {flag!r} is not understood; give one of up to 8 bits, {_EXAMPLES}"
+        )
+    return stated
+
+
+def _parse(text: str, channels: int, length: int) -> InputFormat | None:
     if (match := _FORMAT.fullmatch(text.strip().lower())) is None:
         return None
     unsigned, bits, name, scale_text, zero_text = match.groups()
@@ -78,7 +82,7 @@ def _parse(text: str, source: g.Node) -> InputFormat | None:
     else:
         low = 0 if unsigned else -(1 << int(bits) - 1)
         high = low + (1 << int(bits)) - 1
-    return InputFormat(source.channels, source.length, scale, zero, low, high, bipolar=name == "bipolar")
+    return InputFormat(channels, length, scale, zero, low, high, bipolar=name == "bipolar")
 
 
 def _own_quantizer(chain: list[g.Node], node: g.Node, op: g.Quantize, notes: tuple[str, ...]) -> Entry:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from iqflow.common.errors import InputError
 from iqflow.quant import graph as g
 from iqflow.quant import ops
 from iqflow.quant.graph import Node
@@ -24,6 +23,7 @@ from iqflow.quant.lowering.open_sums import quantize_sum, settled
 from iqflow.quant.lowering.requantize import requantize
 from iqflow.quant.lowering.thresholds import TooWideError
 from iqflow.quant.program import Program
+from iqflow.quant.refusal import Fault, RefusalError
 from iqflow.quant.rounding import Rounding
 from iqflow.quant.sources import joined, sliced
 
@@ -45,9 +45,10 @@ def lower(graph: g.Graph, entry: Entry, memo: Memo | None = None) -> Lowered:
         _, scale = emit_logits(draft, value.sources, lines, value.origins)
         output_scale = float(scale)
     except (TooWideError, OverflowError) as error:
-        raise InputError(
+        text = (
             f"{node.label} cannot be computed exactly: {error}; quantize its input and weights to fewer bits"
-        ) from error
+        )
+        raise RefusalError([Fault(node.name, text)]) from error
     classes = tuple(str(index) for index in range(node.channels))
     program = Program(entry.format, tuple(draft.stages), output_scale, classes)
     return Lowered(program, {n.tensor: v for n, v in draft.values.items() if n.tensor and v.rounded})

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 
 from iqflow.common.errors import InputError
+from iqflow.quant.classes import class_names
 from iqflow.quant.codes import Ints
-from iqflow.quant.compiler import _class_names
 from iqflow.quant.graph import Graph
 from iqflow.quant.importer.ends import find_logits
 from iqflow.quant.importer.files import load_model, producers_of
@@ -73,8 +73,7 @@ class Network:
         stored = self.metadata.get("classes")
         if given is None and stored is None:
             return None
-        names = [name.strip() for name in given.split(",")] if isinstance(given, str) else given
-        return _class_names(names, stored, self.graph.output.channels)
+        return class_names(given, stored, self.graph.output.channels)
 
     def reframed(self, frames: Floats, other: "Network") -> Floats:
         """This graph's frames for those of `other`, which has the same ONNX input."""

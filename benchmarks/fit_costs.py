@@ -1,0 +1,117 @@
+"""Fits the planner's prices for LUTs and flip-flops to synthesis, or judges them on other designs.
+
+python -m benchmarks.fit_costs fit [FAMILY ...]      rewrites hw/plan/prices.json
+python -m benchmarks.fit_costs judge [FAMILY ...]    prints the errors, and fails if one is too large
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import nnls
+from tabulate import tabulate
+
+from benchmarks.sample_designs import sample_design
+from iqflow.boards.catalog import find_board
+from iqflow.boards.measured import Meter
+from iqflow.hw.plan.bill import placed_bill, ports_bill
+from iqflow.hw.plan.cost import design_cost
+from iqflow.hw.plan.resources import Resources
+from iqflow.hw.verilog import TOP, core_verilog
+
+PRICES = Path(__file__).parents[1] / "hw" / "plan" / "prices.json"
+BOARDS = {"ecp5": "ulx3s", "xcup": "zcu104", "ice40": "icebreaker", "xc7": "arty-a7"}
+FITTED = {"ecp5": range(18), "xcup": range(18), "ice40": range(12), "xc7": range(12)}
+JUDGED = range(1000, 1005)
+WHOLE_WEIGHT = 3  # A design's total counts for more than a stage, as some logic is put down to a neighbour.
+
+
+def measured_rows(design, meter):
+    """A bill and what it really took: for each stage with the FIFOs that it reads, and for the ports."""
+    blocks = meter.blocks(core_verilog(design), TOP)
+    numbers = {queue: number for number, queue in enumerate(design.queues)}
+
+    def taken(names, queues):
+        names = [*names, *(f"{kind}{numbers[queue]}" for queue in queues for kind in ("fifo", "packer"))]
+        return sum((blocks.get(name, Resources()) for name in names), Resources())
+
+    rows = [(placed_bill(stage), taken([f"stage{n}"], stage.queues)) for n, stage in enumerate(design.stages)]
+    return [*rows, (ports_bill(design), taken(["framer", "logits"], [design.logit_queue]))]
+
+
+def fit(board, seeds):
+    meter, rows, weights = Meter(board), [], []
+    for seed in seeds:
+        print(f"{board.family.name}: design {seed}", file=sys.stderr)
+        parts = measured_rows(sample_design(seed, board.family), meter)
+        whole = {name: sum(bill[name] for bill, _ in parts) for bill, _ in parts for name in bill}
+        rows += [*parts, (whole, sum((took for _, took in parts), Resources()))]
+        weights += [1] * len(parts) + [WHOLE_WEIGHT]
+    names = sorted({name for bill, _ in rows for name, amount in bill.items() if amount} - {"bram"})
+    amounts = np.array([[bill.get(name, 0) for name in names] for bill, _ in rows], float)
+    prices = {}
+    for kind in "lut", "ff":
+        took = np.array([getattr(resources, kind) for _, resources in rows], float)
+        scale = np.array(weights) / (took + 200)  # It is the relative error that matters.
+        solution, _ = nnls(amounts * scale[:, None], took * scale, maxiter=100_000)
+        prices[kind] = {
+            name: round(float(price), 3) for name, price in zip(names, solution, strict=True) if price
+        }
+    return prices
+
+
+def judge(board, seeds):
+    meter = Meter(board)
+    for seed in seeds:
+        design = sample_design(seed, board.family)
+        yield seed, design_cost(design), meter.total(core_verilog(design), TOP)
+
+
+def is_close(estimate, real):
+    blocks_off = abs(estimate.bram - real.bram)
+    return (
+        estimate.dsp == real.dsp
+        and blocks_off <= max(1, real.bram / 10)
+        and abs(estimate.lut / real.lut - 1) <= 0.15
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("action", choices=["fit", "judge"])
+    parser.add_argument("families", nargs="*", default=list(BOARDS))
+    arguments = parser.parse_args()
+    rows = []
+    for family in arguments.families:
+        board = find_board(BOARDS[family])
+        if arguments.action == "fit":
+            fitted = {family: fit(board, FITTED[family])}
+            PRICES.write_text(json.dumps(json.loads(PRICES.read_text()) | fitted, indent=1) + "\n")
+            continue
+        for seed, estimate, real in judge(board, JUDGED):
+            errors = (f"{getattr(estimate, kind) / getattr(real, kind) - 1:+.1%}" for kind in ("lut", "ff"))
+            counts = f"{estimate.dsp}/{real.dsp}", f"{estimate.bram}/{real.bram}"
+            rows.append(
+                [family, seed, real.lut, *errors, *counts, "yes" if is_close(estimate, real) else "NO"]
+            )
+    if rows:
+        headers = [
+            "family",
+            "seed",
+            "LUTs",
+            "LUT error",
+            "FF error",
+            "DSP est./real",
+            "BRAM est./real",
+            "close",
+        ]
+        print(tabulate(rows, headers, "github"))
+    return int(any(row[-1] == "NO" for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,197 @@
+"""Loads or generates the frames and labels that a float model is calibrated and checked on."""
+
+import os
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+from numpy.typing import ArrayLike, NDArray
+
+from iqflow.api.models import PathLike
+from iqflow.common.errors import InputError
+from iqflow.common.progress import log
+from iqflow.model.captures import Capture, open_capture
+from iqflow.model.framing import Shape, frame_powers, frames_of, is_ready_made
+from iqflow.model.signals import reference_frames
+from iqflow.model.silence import silent_frames
+from iqflow.quant.codes import Ints
+from iqflow.quant.ptq.source import Network
+from iqflow.quant.rounding import Floats
+
+FEWEST_FRAMES, CALIBRATION_FRAMES, CHECK_FRAMES = 8, 256, 512
+_SEED = 2**31 - 2  # No training draws its frames from it.
+_LEVEL_TOLERANCE = 10 ** (2 / 20)  # As in `classify`.
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Frames in a seeded random order, as the graph takes them."""
+
+    frames: Floats
+    labels: Ints  # −1 where the class is unknown, or is none of the model's.
+    rms: float | None  # For a model of I and Q.
+    description: str
+
+
+@dataclass(frozen=True)
+class _InMemory(Capture):
+    """An array, so that it is framed and checked just as an .npy file is."""
+
+    array: NDArray[Any] = field(kw_only=True)
+
+    def stored(self) -> NDArray[Any]:
+        return self.array
+
+
+def load_sample(
+    model: Network,
+    data: PathLike | ArrayLike | None,
+    labels: ArrayLike | None,
+    names: tuple[str, ...] | None,
+    format: str | None,
+    level: str,
+) -> Sample:
+    source = model.graph.nodes[0]
+    shape = source.channels, source.length
+    if data is None:
+        if labels is not None:
+            raise InputError("there are labels but no data; give the frames that they belong to")
+        return _generated(shape, model.input_rms or 1.0)
+    capture, stored_labels = _open(data, format)
+    powers, ready_made = frame_powers(capture, shape), is_ready_made(capture, shape)
+    usable = np.flatnonzero(powers > 0 if ready_made else ~silent_frames(powers))
+    if len(usable) < FEWEST_FRAMES:
+        raise InputError(
+            f"{capture.path} gives {len(usable)} frames of {source.length} samples that are not silent, but "
+            f"calibration takes at least {FEWEST_FRAMES}; give more data, ideally some hundred frames"
+        )
+    known = _class_numbers(stored_labels if labels is None else labels, len(powers), names, model)
+    rows = np.random.default_rng(_SEED).permutation(usable)[: CALIBRATION_FRAMES + CHECK_FRAMES]
+    frames, levels = _read_rows(capture, shape, rows), np.sqrt(powers[rows])
+
+    stated, rms = model.input_rms, float(f"{np.median(levels):.4g}")
+    suits = stated is None or _are_near(rms, stated)
+    if level == "rms" or (level == "auto" and not (ready_made and suits)):
+        rms = stated or 1.0
+        frames *= (rms / levels)[:, None, None]
+        description = f"{capture.path.name}, each frame scaled to an RMS magnitude of {rms:g}"
+    else:
+        rms = stated if stated and suits else rms
+        description = f"{capture.path.name}, in the model's own units"
+        if source.channels == 2 and not _are_near(levels, rms):
+            log.warning(
+                "the frames differ in level; if the model was trained on normalized frames, quantize with "
+                "--level rms, and if not, classify with --level raw"
+            )
+    log.info("data: %s", description)
+    return Sample(frames.swapaxes(1, 2), known[rows], rms if source.channels == 2 else None, description)
+
+
+def _are_near(levels: Floats | float, wanted: float) -> bool:
+    return bool(np.abs(np.log(levels / wanted)).max() <= np.log(_LEVEL_TOLERANCE))
+
+
+def _generated(shape: Shape, rms: float) -> Sample:
+    channels, length = shape
+    if channels != 2:
+        raise InputError(
+            f"the model takes {channels} × {length} values, not I and Q, so generated signals will not do; "
+            f"give --data with frames shaped (N, {channels}, {length})"
+        )
+    description = f"generated reference signals at an RMS magnitude of {rms:g}"
+    log.warning("calibrating on %s; give --data if the model's own signals differ", description)
+    frames = reference_frames(CALIBRATION_FRAMES + CHECK_FRAMES, seed=_SEED, length=length).frames
+    return Sample(frames.swapaxes(1, 2).astype(np.float64) * rms, np.full(len(frames), -1), rms, description)
+
+
+def _open(data: PathLike | ArrayLike, format: str | None) -> tuple[Capture, NDArray[Any] | None]:
+    """The samples, and their labels if the file has any."""
+    if not isinstance(data, str | os.PathLike):
+        return _in_memory(Path("the data"), _as_array(data, "data")), None
+    path = Path(data)
+    if path.suffix.lower() != ".npz":
+        return open_capture(path, format=format), None
+    # Training's reader would scale each frame, and take nothing but I and Q.
+    try:
+        with path.open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
+            keys = {key.lower(): key for key in archive.files}
+            frames, labels, names = (
+                next((np.asarray(archive[keys[key]]) for key in choices if key in keys), None)
+                for choices in (("x", "frames"), ("mod", "y", "labels"), ("classes",))
+            )
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"cannot read {path}: {error}; save plain arrays with `numpy.savez(path, X=frames, y=labels)`"
+        ) from error
+    if frames is None:
+        raise InputError(f"{path} has no frames; save them under the key 'X' or 'frames'")
+    if labels is not None and names is not None and labels.dtype.kind in "biuf":
+        labels = _named(_plain(labels), names.ravel(), path)
+    return _in_memory(path, frames), labels
+
+
+def _as_array(values: Any, what: str) -> NDArray[Any]:
+    try:
+        return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the {what} cannot be made an array ({error}); give a NumPy array") from error
+
+
+def _in_memory(path: Path, array: NDArray[Any]) -> Capture:
+    if array.dtype.kind not in "biufc" or not array.ndim or not array.size:
+        raise InputError(
+            f"{path} has the shape {array.shape} and type {array.dtype}; give an array of frames of numbers"
+        )
+    return _InMemory(path, "npy", array.dtype, array.shape, None, array=array)
+
+
+def _read_rows(capture: Capture, shape: Shape, rows: Ints) -> Floats:
+    frames, start = np.empty((len(rows), *shape)), 0
+    for batch in frames_of(capture, shape):
+        here = (start <= rows) & (rows < start + len(batch))
+        frames[here] = batch[rows[here] - start]
+        start += len(batch)
+    return frames
+
+
+def _plain(labels: NDArray[Any]) -> NDArray[Any]:
+    """One label to a row, from a column or from one-hot rows."""
+    is_one_hot = labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "biuf"
+    return np.asarray(labels.argmax(axis=1)) if is_one_hot else labels.ravel()
+
+
+def _named(numbers: NDArray[Any], names: NDArray[Any], path: Path) -> NDArray[Any]:
+    if not np.isin(numbers, range(len(names))).all():
+        raise InputError(f"{path} has labels beyond its {len(names)} 'classes'; number them from 0")
+    return names[numbers.astype(np.int64)]
+
+
+def _class_numbers(
+    given: ArrayLike | None, frames: int, names: tuple[str, ...] | None, model: Network
+) -> Ints:
+    if given is None:
+        return np.full(frames, -1)
+    labels, outputs = _plain(_as_array(given, "labels")), model.graph.output.channels
+    if not len(labels) or frames % len(labels):
+        raise InputError(f"there are {frames} frames but {len(labels)} labels; give one for each frame")
+    labels = labels.repeat(frames // len(labels))  # A long row is cut into several frames.
+    if labels.dtype.kind in "biuf":
+        if not np.isin(labels, range(max(outputs, 2))).all():
+            raise InputError(
+                f"the labels run from {labels.min()} to {labels.max()}, but the model has {outputs} outputs; "
+                "number the classes from 0, or give their names"
+            )
+        return labels.astype(np.int64)
+    texts = np.strings.decode(labels, "utf-8", "replace") if labels.dtype.kind == "S" else labels.astype(str)
+    distinct, which = np.unique(texts, return_inverse=True)
+    numbers = {name.casefold(): number for number, name in enumerate(names or ())}
+    found = np.array([numbers.get(text.strip().casefold(), -1) for text in distinct])
+    if unknown := distinct[found < 0].tolist():
+        log.warning(
+            "accuracy leaves out the labels %s; name the model's outputs with --classes", unknown[:12]
+        )
+    return found[which]

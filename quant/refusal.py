@@ -1,0 +1,23 @@
+"""The error for nodes that cannot be compiled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iqflow.common.errors import InputError
+
+
+@dataclass(frozen=True)
+class Fault:
+    node: str  # The ONNX node's name, or "" if no one node is to blame.
+    text: str  # Names the node, and says what is wrong and what to do.
+
+
+class RefusalError(InputError):
+    def __init__(self, faults: Sequence[Fault], way_out: str = "") -> None:
+        super().__init__(faults, way_out)
+        self.faults, self.way_out = tuple(faults), way_out
+
+    def __str__(self) -> str:
+        count = "1 node" if len(self.faults) == 1 else f"{len(self.faults)} nodes"
+        title = f"{count} of the model cannot be compiled" + (f" ({self.way_out})" if self.way_out else "")
+        return "\n  ".join([f"{title}:", *(fault.text for fault in self.faults)])

@@ -1,0 +1,1 @@
+"""Simulation of the netlist that synthesis makes of a core."""

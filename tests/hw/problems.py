@@ -1,0 +1,34 @@
+"""Planning problems that are small enough for brute force."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from iqflow.hw.family import ECP5
+from iqflow.hw.plan.problem import cost_of
+from iqflow.hw.plan.resources import Resources
+from iqflow.hw.plan.solver import Solver
+from iqflow.quant.compiler import compile_model
+from tests.networks.builder import Net
+
+
+def small_problem(seed, options_per_stage=5):
+    """With a latency that the smallest choice misses, and no more DSPs than one that meets it takes."""
+    rng, net = np.random.default_rng(seed), Net(2, 16, seed=seed)
+    x = net.pool(net.block(net.quant(net.input, 8, 0.03), int(rng.integers(3, 9))), 2)
+    y = net.block(x, x.channels, int(rng.integers(2, 6)))
+    program = compile_model(
+        net.export(net.dense(net.quant(net.node("Add", x, y), 4) if seed % 2 else y, 3))
+    ).program
+    solver = Solver(program, ECP5, Resources(20_000, 20_000, 100, 50))
+    problem = solver.problem(int(rng.integers(100, 400)), None, solver.limit, margin=0.5)
+    options = [
+        [menu[rank] for rank in sorted({0, *rng.permutation(len(menu))[: options_per_stage - 1]})]
+        for menu in problem.options
+    ]
+    samples = [tuple(menu[rng.integers(len(menu))] for menu in options) for _ in range(20)]
+    witness = min(samples, key=problem.latency_of)
+    latency = (problem.latency_of(witness) + problem.latency_of(tuple(menu[0] for menu in options))) // 2
+    return replace(
+        problem, options=options, latency=latency, limit=replace(solver.limit, dsp=cost_of(witness).dsp)
+    )

@@ -1,0 +1,62 @@
+import re
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from iqflow.common.errors import InputError
+from iqflow.hw.datasheet import Datasheet
+from iqflow.hw.family import FAMILIES, PORTABLE
+from iqflow.hw.verilog import TOP, core_verilog
+from iqflow.sim.netlist.verify import synthesize_netlist, verify_netlist
+from tests.hw.programs import random_bytes
+from tests.sim.netlist.network import design, program
+
+# For each family: its DSP, its block RAM and its LUT RAM.
+WANTED = {
+    "ecp5": ["MULT18X18D", "DP16KD", "TRELLIS_DPR16X4"],
+    "ice40": ["SB_MAC16", "SB_RAM40_4K"],
+    "xc7": ["DSP48E1", "RAMB18E1", "RAMB36E1", "RAM32M"],
+    "xcup": ["DSP48E2", "RAMB18E2", "RAMB36E2", "RAM32M16"],
+}
+
+
+@cache
+def synthesized(family):
+    chosen = design(FAMILIES[family])
+    return synthesize_netlist(core_verilog(chosen), TOP, chosen.family), Datasheet.of(chosen, TOP)
+
+
+def verdict_on(netlist, sheet):
+    return verify_netlist(netlist, sheet, program(), random_bytes(program().input, frames=8, seed=0))
+
+
+@pytest.mark.parametrize(
+    "family", ["ecp5", *(pytest.param(name, marks=pytest.mark.full) for name in ("ice40", "xc7", "xcup"))]
+)
+def test_the_netlist_is_bit_exact(family):
+    netlist, sheet = synthesized(family)
+    assert [cell for cell in WANTED[family] if not netlist.cells[cell]] == []
+    verdict = verdict_on(netlist, sheet)
+    assert (verdict.frames, verdict.mismatches, verdict.first_mismatch) == (8, 0, None)
+    assert "8 frames bit-exact" in str(verdict)
+
+
+@pytest.mark.full
+def test_one_wrong_bit_in_a_block_rom_is_found():
+    netlist, sheet = synthesized("ecp5")
+    text, count = re.subn(
+        r"(INITVAL_00\(320'h)(0*[1-9a-f]\w*)",
+        lambda found: f"{found[1]}{int(found[2], 16) ^ 4:080x}",
+        netlist.sources["netlist.v"],
+        count=1,
+    )
+    assert count == 1
+    verdict = verdict_on(replace(netlist, sources={**netlist.sources, "netlist.v": text}), sheet)
+    assert verdict.mismatches > 0
+    assert re.search(r"FAILED.*frame \d, class \d: expected", str(verdict))
+
+
+def test_a_portable_core_has_no_netlist():
+    with pytest.raises(InputError, match="--board"):
+        synthesize_netlist("", TOP, PORTABLE)

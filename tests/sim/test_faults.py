@@ -1,0 +1,47 @@
+"""The comparison must fail when the hardware is wrong."""
+
+import re
+
+import pytest
+
+from iqflow.hw.datasheet import Datasheet
+from iqflow.hw.verilog import TOP, core_verilog
+from iqflow.quant.compiler import compile_model
+from iqflow.sim.verify import verify
+from tests.networks.builder import Net
+from tests.networks.checks import input_codes
+from tests.rtl import design_at
+
+
+@pytest.fixture(scope="module")
+def design():
+    net = Net(2, 16)
+    x = net.block(net.quant(net.input, 8, 0.03, signed=True), 3, act_bits=8, bits=8)
+    x = net.block(x, 4, act_bits=8, bits=8)
+    return design_at(compile_model(net.export(net.dense(x, 3, bits=8))).program, "1/64")
+
+
+def verified(design, verilog):
+    return verify(verilog, Datasheet.of(design, TOP), design.program, input_codes(design.program.input, 8))
+
+
+def test_one_corrupt_weight_is_found_and_placed(design):
+    verilog = core_verilog(design)
+    # With one multiplier, conv2's ROM has nine weights to a channel: this one is channel 2's.
+    start = verilog.index(f"module {TOP}_stage1_array0(")
+    weight = re.compile(r"weights_0\[22\] = 8'h(\w\w);").search(verilog, start)
+    found = verified(
+        design, f"{verilog[: weight.start(1)]}{int(weight[1], 16) ^ 0x40:02x}{verilog[weight.end(1) :]}"
+    )
+    assert (found.first_mismatch.stage, found.first_mismatch.channel) == ("conv2", 2)
+    assert found.first_mismatch.expected != found.first_mismatch.got
+    assert found.mismatches > 0
+    assert found.exact_frames < found.frames
+
+
+def test_a_core_that_hangs_is_reported(design):
+    verilog, edits = re.subn(r"assign can_step = [^;]*;", "assign can_step = 0;", core_verilog(design))
+    found = verified(design, verilog)
+    assert edits
+    assert (found.faults, found.exact_frames, found.figures) == (("the core hung",), 0, None)
+    assert found.first_mismatch.got is None
