@@ -37,7 +37,9 @@ class Verdict:
 
 def compare(recording: Recording, golden: list[Ints], sheet: Datasheet, frames: Ints) -> Verdict:
     """`frames` has the number of each frame that was played. The first mismatch is the earliest stage's."""
-    count, bad_frames, wrong_words, missing_words = 0, set(), [], []
+    count, bad_frames = 0, set()
+    wrong_words: list[Mismatch] = []
+    missing_words: list[Mismatch] = []
     for stage, start, expected, got in _streams(recording, golden, sheet):
         surplus = max(got.size - expected.size, 0)
         seen = np.append(got, np.full(expected.size + surplus - got.size, _MISSING))

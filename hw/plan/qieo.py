@@ -30,7 +30,7 @@ def evolve(
         return tuple(options[rank] for options, rank in zip(problem.options, ranks, strict=True))
 
     def gray(ranks: tuple[int, ...]) -> np.ndarray:
-        return (np.array(ranks) ^ np.array(ranks) >> 1)[:, None] >> place & 1
+        return np.array([[(rank ^ rank >> 1) >> bit & 1 for bit in place.tolist()] for rank in ranks])
 
     best = (
         tuple(options.index(o) for options, o in zip(problem.options, known, strict=True))

@@ -180,7 +180,7 @@ class Sweep:
         width = self.terms // self.fold.taps
         first = self._first_input(np.arange(self.fold.outputs)) if width < self.fold.inputs else 0
         terms = (np.arange(self.fold.taps)[:, None] * self.fold.inputs + np.arange(width)).ravel()
-        return np.zeros((self.fold.outputs, 1), np.int64) + np.reshape(first, (-1, 1)) + terms
+        return np.broadcast_to(np.reshape(first, (-1, 1)) + terms, (self.fold.outputs, self.terms))
 
     def weights_by_step(self) -> Ints:
         """(steps, outputs, terms): those of one job, or of a whole frame if it is sliced."""

@@ -70,7 +70,8 @@ def serve(ready: Ints, offsets: Ints, busy: int, interval: int) -> Ints:
     `offsets` are their starts if none had to wait, and `busy` is the frame's length in that case.
     """
     lateness = np.maximum.accumulate((ready - offsets).ravel())
-    return offsets + np.maximum(lateness, lateness[-1] + busy - interval).reshape(offsets.shape)
+    waits: Ints = np.maximum(lateness, lateness[-1] + busy - interval)
+    return offsets + waits.reshape(offsets.shape)
 
 
 def peak(taken: Ints, returned: Ints, interval: int) -> int:

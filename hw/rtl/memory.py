@@ -24,7 +24,7 @@ def read_rom(m: Module, rows: Ints, bits: int, address: Value, family: Family, n
     """The `bits`-wide fields of row `address`, side by side, one cycle later."""
     bit_rows = _bits(rows, bits)
     style = family.storage(len(rows), writable=False).value
-    parts = []
+    parts: list[Value] = []
     for start in range(0, bit_rows.shape[1], _BANK_BITS):
         bank = bit_rows[:, start : start + _BANK_BITS]
         init = [int.from_bytes(row.tobytes(), "little") for row in np.packbits(bank, 1, "little")]

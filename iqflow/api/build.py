@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from iqflow.api.folder import MODEL, PROGRAM, VERILOG, write_build
-from iqflow.api.models import Model, PathLike, find_model, load_model
+from iqflow.api.folder import HOST_HEAD, HOST_TAIL, MODEL, PROGRAM, VERILOG, write_build
+from iqflow.api.models import Model, PathLike, find_model, load_split
 from iqflow.api.planning import Goal, Planner
 from iqflow.api.result import Result, speed_lines, table
 from iqflow.boards.catalog import DEFAULT_BOARD
@@ -19,6 +19,7 @@ from iqflow.hw.plan.design import Design
 from iqflow.hw.plan.traffic import buffer_bits, design_traffic
 from iqflow.hw.verilog import TOP, check_name, core_verilog, part_verilog
 from iqflow.quant.compiler import Compiled
+from iqflow.quant.host.split import Split
 from iqflow.quant.storage import dump_program
 
 
@@ -33,6 +34,7 @@ def build(
     pins: Sequence[str] = (),
     devices: int = 1,
     fuse: bool = True,
+    split_host: bool = False,
     classes: Sequence[str] | None = None,
     input_format: str | None = None,
     input_shape: Sequence[int] = (1, 2, 1024),
@@ -44,16 +46,20 @@ def build(
     The design is the smallest that sustains `rate` ("1/16", "2.4MS/s", "max") within `latency`
     ("400cycles", "5us") on up to `devices` of `board`. Seconds become cycles at `clock` MHz, by default
     the board's. `pins` fix stages' parallelism ("conv2=4x8x3"). Without `fuse` it is the unfused baseline.
+    With `split_host`, ends that hardware cannot run become host_head.onnx and host_tail.onnx.
     `name` is that of the Verilog module, and the prefix of all others in the file.
     """
     check_name(name)
     goal = Goal.parse(board, rate, latency, clock, pins, devices, fuse)
-    compiled = load_model(model, classes=classes, input_format=input_format, input_shape=input_shape)
-    protect(model, Path(out), compiled)
-    return write_design(Planner(compiled.program, goal).solution.design, compiled, goal, Path(out), name)
+    split = load_split(
+        model, split_host=split_host, classes=classes, input_format=input_format, input_shape=input_shape
+    )
+    protect(model, Path(out), split.core)
+    return write_design(Planner(split.core.program, goal).solution.design, split, goal, Path(out), name)
 
 
-def write_design(design: Design, compiled: Compiled, goal: Goal, folder: Path, name: str = TOP) -> Result:
+def write_design(design: Design, split: Split, goal: Goal, folder: Path, name: str = TOP) -> Result:
+    compiled = split.core
     log.info("generating Verilog for %d stages with %d multipliers", len(design.plans), design.multipliers)
     program, sheet, estimate = design.program, Datasheet.of(design, name), design_cost(design)
     files = {
@@ -62,6 +68,8 @@ def write_design(design: Design, compiled: Compiled, goal: Goal, folder: Path, n
         PROGRAM: dump_program(program),
     }
     files |= {f"{module}.v": text.encode() for module, text in part_verilog(design, name).items()}
+    host = {file: content for file, content in ((HOST_HEAD, split.head), (HOST_TAIL, split.tail)) if content}
+    files |= host
     summary = {
         "board": goal.board.name,
         "board_spec": goal.board.to_json(),
@@ -77,6 +85,7 @@ def write_design(design: Design, compiled: Compiled, goal: Goal, folder: Path, n
         "macs_per_frame": program.macs_per_frame,
         "fused": goal.fuse,
         "parts": sheet.parts,
+        "host": list(host),
         "estimated": asdict(estimate),
         "traffic_bytes": design_traffic(design),
         "buffer_bits": buffer_bits(design),
@@ -92,6 +101,7 @@ def write_design(design: Design, compiled: Compiled, goal: Goal, folder: Path, n
         f"predicted for {where}: about {estimate}",
         *speed_lines(program.input.length, design.interval, design.latency, goal.clock_mhz, "assumed"),
         f"Verilog:    {folder / VERILOG}" + "".join(f", {module}.v" for module in sheet.parts),
+        *(f"host:       {folder / file}" for file in host),
     ]
     return Result(write_build(folder, files, summary), "\n".join(lines))
 

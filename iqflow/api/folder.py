@@ -19,6 +19,7 @@ VERILOG = "iqflow_top.v"
 MODEL = "model.onnx"
 PROGRAM = "stages.bin"
 BUILD = "build.json"
+HOST_HEAD, HOST_TAIL = "host_head.onnx", "host_tail.onnx"
 _MEASURED = (
     "sim.json",
     "tune.json",
@@ -41,6 +42,7 @@ def write_build(folder: Path, files: Mapping[str, bytes], summary: Mapping[str, 
         **summary,
         "sha256": {name: digest(content) for name, content in files.items()},
     }
+    left_over = _listed(folder) - files.keys()
     for name, content in files.items():
         if not (folder / name).is_file() or read_bytes(folder / name) != content:
             write_bytes(folder / name, content)
@@ -48,7 +50,19 @@ def write_build(folder: Path, files: Mapping[str, bytes], summary: Mapping[str, 
                 for stale in _MEASURED:
                     (folder / stale).unlink(missing_ok=True)
     write_json(folder / BUILD, stored)
+    for name in left_over:
+        (folder / name).unlink()
     return stored
+
+
+def _listed(folder: Path) -> set[str]:
+    """The files that the build in `folder` wrote, and that nobody has changed since."""
+    try:
+        digests = json.loads((folder / BUILD).read_bytes())["sha256"]
+        written = (path for path in folder.iterdir() if path.name in digests)
+        return {path.name for path in written if digest(path.read_bytes()) == digests[path.name]}
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +73,7 @@ class BuildFolder:
     sheet: Datasheet
     program: Program
     verilog: str  # As it is now, edited or not.
+    host: tuple[str, ...] = ()  # The files of the model's ends, where those were left to the host.
 
     @classmethod
     def open(cls, path: Path) -> "BuildFolder":
@@ -79,7 +94,13 @@ class BuildFolder:
             sheet = Datasheet.from_json(stored)
             sheet.check(program)
             return cls(
-                path, str(stored["board"]), float(stored["assumed_clock_mhz"]), sheet, program, verilog
+                path,
+                str(stored["board"]),
+                float(stored["assumed_clock_mhz"]),
+                sheet,
+                program,
+                verilog,
+                tuple(stored.get("host", ())),
             )
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"the build in {path} is damaged ({error}); {again}") from error

@@ -9,6 +9,7 @@ from iqflow.common.errors import InputError
 from iqflow.common.progress import log
 from iqflow.model.catalog import shipped_model, shipped_names
 from iqflow.quant.compiler import Compiled, compile_model
+from iqflow.quant.host.split import Split, split_for_host
 
 if TYPE_CHECKING:
     from torch import nn
@@ -31,13 +32,15 @@ def find_model(name: PathLike) -> Path:
     )
 
 
-def load_model(
+def load_split(
     model: Model,
     *,
+    split_host: bool,
     classes: Sequence[str] | None = None,
     input_format: str | None = None,
     input_shape: Sequence[int] = (1, 2, 1024),
-) -> Compiled:
+) -> Split:
+    """Only with `split_host` may it have a head or a tail."""
     source: Path | bytes
     if isinstance(model, str | os.PathLike):
         source = find_model(model)
@@ -46,7 +49,22 @@ def load_model(
 
         source = to_qonnx(model, input_shape)
     names = [name.strip() for name in classes.split(",")] if isinstance(classes, str) else classes
-    compiled = compile_model(source, classes=names, input_format=input_format)
-    for note in compiled.notes:
+    if split_host:
+        split = split_for_host(source, classes=names, input_format=input_format)
+    else:
+        split = Split(compile_model(source, classes=names, input_format=input_format), None, None)
+    for note in split.core.notes:
         log.warning("%s", note)
-    return compiled
+    return split
+
+
+def load_model(
+    model: Model,
+    *,
+    classes: Sequence[str] | None = None,
+    input_format: str | None = None,
+    input_shape: Sequence[int] = (1, 2, 1024),
+) -> Compiled:
+    return load_split(
+        model, split_host=False, classes=classes, input_format=input_format, input_shape=input_shape
+    ).core

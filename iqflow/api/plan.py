@@ -5,7 +5,7 @@ from dataclasses import asdict
 from fractions import Fraction
 from typing import Any
 
-from iqflow.api.models import Model, load_model
+from iqflow.api.models import Model, load_split
 from iqflow.api.planning import Goal, Planner
 from iqflow.api.result import Result, speed_lines, table
 from iqflow.boards.catalog import DEFAULT_BOARD
@@ -29,15 +29,17 @@ def plan(
     pins: Sequence[str] = (),
     devices: int = 1,
     fuse: bool = True,
+    split_host: bool = False,
     input_format: str | None = None,
     input_shape: Sequence[int] = (1, 2, 1024),
 ) -> Result:
     """Predicts the design that `build` makes with these arguments, with its reasons and neighbours."""
     goal = Goal.parse(board, rate, latency, clock, pins, devices, fuse)
-    planner = Planner(load_model(model, input_format=input_format, input_shape=input_shape).program, goal)
+    split = load_split(model, split_host=split_host, input_format=input_format, input_shape=input_shape)
+    planner = Planner(split.core.program, goal)
     design, (_, fused) = planner.solution.design, planner.fused
     baseline, sheet = unfused(fused.design), Datasheet.of(design, TOP)
-    ceilings = goal.board.device and Ceilings.of(goal.board.device, design.family)
+    ceilings = Ceilings.of(goal.board.device, design.family) if goal.board.device else None
     stages = [
         {
             **vars(stage),

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from iqflow.api.folder import BuildFolder
+from iqflow.api.folder import HOST_HEAD, BuildFolder
 from iqflow.api.models import PathLike
 from iqflow.api.result import Result, printable, speed_lines, table
 from iqflow.api.stimulus import CaptureCodes, generated_codes
+from iqflow.api.target import board_of
 from iqflow.common.errors import InputError
 from iqflow.sim.measure import Figures
+from iqflow.sim.netlist.verify import synthesize_netlist, verify_netlist
 from iqflow.sim.verify import Verification, verify
 
 DEFAULT_FRAMES = 100
+_NETLIST_FRAMES = 2  # From each end. Gates simulate a hundred times slower.
 
 
 def simulate(
@@ -24,22 +27,32 @@ def simulate(
     frames: int | None = None,
     format: str | None = None,
     level: str = "auto",
+    netlist: bool = False,
 ) -> Result:
     """Runs the Verilog in `folder` beside the golden model. Writes sim.json there, and returns it.
 
     It plays the first `frames` frames of the file `input`, by default all. Without a file it generates
     them, by default 100, of which the last four are full-scale and all-zero. See `classify` for
     `format` and `level`. A mismatch raises no error: look at the result's "mismatches".
+    With `netlist`, the core is synthesized, and its netlist gets the first and last few frames too.
     """
     if frames is not None and frames < 1:
         raise InputError(f"cannot simulate {frames} frames; give 1 or more")
     built = BuildFolder.open(Path(folder))
+    gates = synthesize_netlist(built.verilog, built.sheet.top, board_of(built).family) if netlist else None
     if input is None:
         codes = generated_codes(built.program, frames or DEFAULT_FRAMES)
     else:
+        if HOST_HEAD in built.host and level != "codes":
+            raise InputError(
+                f"this core reads what {HOST_HEAD} makes, not a capture; run that on your frames, save its "
+                "output as .npy, and give that with --level codes"
+            )
         capture = CaptureCodes.open(Path(input), built.program, format=format, level=level)
         codes = np.concatenate([batch.astype(np.int16) for batch in capture.batches(limit=frames)])
     found = verify(built.verilog, built.sheet, built.program, codes)
+    few = codes if len(codes) <= 2 * _NETLIST_FRAMES else codes[np.arange(-_NETLIST_FRAMES, _NETLIST_FRAMES)]
+    verdict = gates and verify_netlist(gates, built.sheet, built.program, few.astype(np.int64))
     unmeasured: dict[str, Any] = dict.fromkeys(
         ["interval_cycles", "latency_cycles", "mac_utilization", "stages"]
     )
@@ -47,12 +60,15 @@ def simulate(
         "input": None if input is None else Path(input).name,
         "frames": found.frames,
         "exact_frames": found.exact_frames,
-        "mismatches": found.mismatches,
+        "mismatches": found.mismatches + (verdict.mismatches if verdict else 0),
+        "netlist": verdict and asdict(verdict),
         "first_mismatch": found.first_mismatch and asdict(found.first_mismatch),
         "faults": list(found.faults),
         **(asdict(found.figures) if found.figures else unmeasured),
     }
-    return Result(built.write_result("sim.json", content), _describe(found, built))
+    return Result(
+        built.write_result("sim.json", content), _describe(found, built) + (f"\n{verdict}" if verdict else "")
+    )
 
 
 def _describe(found: Verification, built: BuildFolder) -> str:

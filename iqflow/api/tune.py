@@ -8,7 +8,7 @@ from typing import Any
 
 from iqflow.api.build import protect, write_design
 from iqflow.api.folder import BuildFolder
-from iqflow.api.models import Model, PathLike, load_model
+from iqflow.api.models import Model, PathLike, load_split
 from iqflow.api.planning import Goal, Planner
 from iqflow.api.result import Result, table
 from iqflow.boards.catalog import DEFAULT_BOARD
@@ -33,6 +33,7 @@ def tune(
     clock: float | None = None,
     pins: Sequence[str] = (),
     candidates: int = 3,
+    split_host: bool = False,
     classes: Sequence[str] | None = None,
     input_format: str | None = None,
     input_shape: Sequence[int] = (1, 2, 1024),
@@ -45,7 +46,10 @@ def tune(
     goal = Goal.parse(board, rate, latency, clock, pins)
     if goal.board.limit is None or candidates < 1:
         raise InputError("tuning needs a board and at least one candidate; give --board and --candidates 3")
-    compiled = load_model(model, classes=classes, input_format=input_format, input_shape=input_shape)
+    split = load_split(
+        model, split_host=split_host, classes=classes, input_format=input_format, input_shape=input_shape
+    )
+    compiled = split.core
     protect(model, Path(out), compiled)
     meter, planner = Meter(goal.board), Planner(compiled.program, goal)
     areas, (request, first) = StageAreas(meter), planner.fused
@@ -91,7 +95,7 @@ def tune(
     if not meets(best):
         log.warning("as measured, no candidate fits and meets the request; this is the nearest")
     built = write_design(
-        best.design, compiled, replace(goal, clock_mhz=best.fmax_mhz or goal.clock_mhz), Path(out)
+        best.design, split, replace(goal, clock_mhz=best.fmax_mhz or goal.clock_mhz), Path(out)
     )
     rows = [_row(trial, meets(trial), trial is best) for trial in trials.values()]
     stored = BuildFolder.open(Path(out)).write_result(

@@ -27,10 +27,11 @@ _GOAL = (
         dest="pins",
     ),
 )
+_SPLIT_HOST = switch("--split-host", "leave a head or tail that hardware cannot run to the host, as ONNX")
 _STRUCTURE = (
     Argument("--devices", "N", "spread over up to N such boards (default: 1)", type=int),
     switch("--no-fuse", "the unfused baseline, for comparison"),
-    switch("--split-host", "leave a head or tail that hardware cannot run to the host, as ONNX"),
+    _SPLIT_HOST,
 )
 _INPUT = Argument("--input", "FILE", "simulate on this capture, not on generated frames")
 
@@ -99,6 +100,7 @@ COMMANDS = (
             MODEL,
             *_GOAL,
             Argument("--candidates", "N", "how many plans to measure (default: 3)", type=int),
+            _SPLIT_HOST,
             CLASSES,
             INPUT_FORMAT,
             OUT,

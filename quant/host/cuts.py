@@ -1,0 +1,89 @@
+"""The tensors at which a graph can be cut in two, and the parts between them."""
+
+from dataclasses import dataclass
+
+import onnx
+
+from iqflow.quant.host.plain import spelled_out
+from iqflow.quant.importer.ends import find_input
+from iqflow.quant.importer.files import live_nodes, node_name, producers_of
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """A float tensor of known shape, through which all of the signal passes."""
+
+    value: onnx.ValueInfoProto
+    after: list[onnx.NodeProto]  # The nodes on the signal from here to the next cut.
+
+    @property
+    def name(self) -> str:
+        return str(self.value.name)
+
+    @property
+    def shape(self) -> list[int]:
+        return [dim.dim_value for dim in self.value.type.tensor_type.shape.dim]
+
+
+def prepared(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With its live nodes alone, in order and each with a name of its own."""
+    graph, copy = model.graph, onnx.ModelProto()
+    producers = producers_of(graph)
+    live = dict.fromkeys(index for out in graph.output for index in live_nodes(graph, producers, out.name))
+    copy.CopyFrom(model)
+    del copy.graph.node[:]
+    taken: set[str] = set()
+    for index in live:
+        name = node_name(graph, index)
+        copy.graph.node.append(graph.node[index])
+        copy.graph.node[-1].name = name = f"{name}_{index}" if name in taken else name
+        taken.add(name)
+    return copy
+
+
+def find_cuts(model: onnx.ModelProto) -> list[Cut]:
+    """In the order of the signal, for a `prepared` model. The first is its input."""
+    graph, values = model.graph, _shapes(model)
+    source = find_input(graph, list(graph.node))
+    last_read = {name: index for index, node in enumerate(graph.node) for name in node.input}
+    last_read |= {out.name: len(graph.node) for out in graph.output}
+    cuts, pending = [Cut(values[source.name], [])], {source.name}
+    for index, node in enumerate(graph.node):
+        if pending.isdisjoint(node.input):
+            continue
+        cuts[-1].after.append(node)
+        pending = {name for name in (*pending, *node.output) if last_read.get(name, 0) > index}
+        if len(pending) == 1 and (value := values.get(next(iter(pending)))):
+            cut = Cut(value, [])
+            if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT and min(cut.shape, default=0) > 0:
+                cuts.append(cut)
+    return cuts
+
+
+def part(
+    model: onnx.ModelProto, start: onnx.ValueInfoProto, ends: list[onnx.ValueInfoProto]
+) -> onnx.ModelProto:
+    """What makes `ends` from `start`, constants included."""
+    needed, nodes = {end.name for end in ends}, []
+    for node in reversed(model.graph.node):
+        if not needed.isdisjoint(node.output) and start.name not in node.output:
+            nodes.append(node)
+            needed.update(node.input)
+    constants = [tensor for tensor in model.graph.initializer if tensor.name in needed]
+    graph = onnx.helper.make_graph(nodes[::-1], model.graph.name or "part", [start], ends, constants)
+    graph.quantization_annotation.extend(
+        each for each in model.graph.quantization_annotation if each.tensor_name in needed
+    )
+    return onnx.helper.make_model(
+        graph, opset_imports=model.opset_import, ir_version=max(model.ir_version, 4)
+    )
+
+
+def _shapes(model: onnx.ModelProto) -> dict[str, onnx.ValueInfoProto]:
+    """A dynamic batch is taken as 1."""
+    plain = spelled_out(model)
+    for value in (*plain.graph.input, *plain.graph.value_info, *plain.graph.output):
+        for batch in value.type.tensor_type.shape.dim[:1]:
+            batch.dim_value = batch.dim_value or 1
+    graph = onnx.shape_inference.infer_shapes(plain, data_prop=True).graph
+    return {value.name: value for value in (*graph.input, *graph.value_info, *graph.output)}

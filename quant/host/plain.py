@@ -1,0 +1,115 @@
+"""Spells QONNX's quantizers in standard ONNX, so that any runtime can run the host's share."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from onnx import helper, numpy_helper, version_converter
+
+from iqflow.common.errors import InputError
+from iqflow.quant.importer.quantizers import ROUNDING_MODES
+from iqflow.quant.rounding import Rounding
+
+_OPSET = 11  # The first with Round.
+_ROUND_LATER = "iqflow_round"
+
+
+class Writer:
+    """Collects nodes, whose tensors' names begin with `prefix`."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self.nodes: list[onnx.NodeProto] = []
+
+    def node(self, op_type: str, *inputs: str | float, out: str = "", **attributes: Any) -> str:
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        out = out or f"{self._prefix}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op_type, names, [out], **attributes))
+        return out
+
+    def constant(self, values: ArrayLike, dtype: type[np.generic] = np.float32) -> str:
+        return self.node("Constant", value=numpy_helper.from_array(np.asarray(values, dtype)))
+
+    def codes(self, x: str, low: str | float, high: str | float, rounding: Rounding) -> str:
+        """`x` clamped and rounded."""
+        x = self.node("Min", self.node("Max", x, low), high)
+        match rounding:
+            case Rounding.HALF_EVEN:
+                return self.node("Identity", x, doc_string=_ROUND_LATER)
+            case Rounding.FLOOR | Rounding.CEIL:
+                return self.node(rounding.value.capitalize(), x)
+            case Rounding.BIPOLAR:
+                return self.node("Sign", self.node("Add", self.node("Sign", x), 0.5))
+        operator, nudge = {
+            Rounding.HALF_UP: ("Floor", 0.5),
+            Rounding.HALF_DOWN: ("Ceil", -0.5),
+            Rounding.UP: ("Ceil", 0.0),
+            Rounding.DOWN: ("Floor", 0.0),
+        }[rounding]
+        size = self.node(operator, self.node("Add", self.node("Abs", x), nudge))
+        return self.node("Mul", self.node("Sign", x), size)
+
+
+def spelled_out(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The same tensors and shapes. Its rounding is only marked, until `finished`."""
+    plain = onnx.ModelProto()
+    plain.CopyFrom(model)
+    del plain.graph.node[:]
+    for index, node in enumerate(model.graph.node):
+        writer = Writer(f"iqflow_host{index}")
+        is_quantizer = _spell(writer, node)
+        plain.graph.node.extend(writer.nodes if is_quantizer else [node])
+    return plain
+
+
+def finished(model: onnx.ModelProto) -> bytes:
+    """A model from `spelled_out`, or a part of it, as a file."""
+    domains = {node.domain for node in model.graph.node} | {"", "ai.onnx"}
+    opsets = [opset for opset in model.opset_import if opset.domain in domains]
+    del model.opset_import[:]
+    model.opset_import.extend(opsets)
+    model.ir_version = min(max(model.ir_version, 6), 10)  # What runtimes of the last years read.
+    if any(opset.domain in ("", "ai.onnx") and opset.version < _OPSET for opset in opsets):
+        try:
+            model = version_converter.convert_version(model, _OPSET)
+        except (RuntimeError, version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
+            raise InputError(
+                f"the host's share cannot be brought to opset {_OPSET}; export the model with a newer opset"
+            ) from error
+    for node in model.graph.node:
+        if node.doc_string == _ROUND_LATER:
+            node.op_type, node.doc_string = "Round", ""
+    return bytes(model.SerializeToString())
+
+
+def _spell(writer: Writer, node: onnx.NodeProto) -> bool:
+    if node.op_type == "BipolarQuant" and len(node.input) == 2:
+        writer.node(
+            "Mul", writer.codes(node.input[0], -1, 1, Rounding.BIPOLAR), node.input[1], out=node.output[0]
+        )
+        return True
+    settings = {each.name: each for each in node.attribute}
+    mode = settings["rounding_mode"].s.decode(errors="replace") if "rounding_mode" in settings else "ROUND"
+    if (
+        node.op_type not in ("Quant", "IntQuant")
+        or len(node.input) != 4
+        or mode.upper() not in ROUNDING_MODES
+    ):
+        return False
+    x, scale, zero, bits = node.input
+    signed = settings["signed"].i if "signed" in settings else 1
+    narrow = settings["narrow"].i if "narrow" in settings else 0
+    # The width is a tensor, which older exports compute in the graph.
+    count = writer.node("Pow", 2, writer.node("Sub", bits, signed))
+    low = writer.node("Sub", narrow, count) if signed else 0
+    level = writer.node("Add", writer.node("Div", x, scale), zero)
+    codes = writer.codes(
+        level, low, writer.node("Sub", count, 1 if signed else 1 + narrow), ROUNDING_MODES[mode.upper()]
+    )
+    if signed:  # QONNX reads one signed bit as bipolar.
+        codes = writer.node(
+            "Where", writer.node("Less", bits, 1.5), writer.codes(level, -1, 1, Rounding.BIPOLAR), codes
+        )
+    writer.node("Mul", writer.node("Sub", codes, zero), scale, out=node.output[0])
+    return True
