@@ -8,11 +8,11 @@ from iqflow.common.progress import waiting
 from iqflow.hw.plan.bill import stage_bill
 from iqflow.hw.plan.cost import design_cost, price
 from iqflow.hw.plan.design import Design
+from iqflow.hw.plan.fold import Fold
 from iqflow.hw.plan.problem import area_of
 from iqflow.hw.plan.resources import Resources
 from iqflow.hw.plan.solver import Solution, Solver, estimated
 from iqflow.hw.plan.stage import StagePlan
-from iqflow.hw.plan.sweep import Fold
 from iqflow.hw.rtl.stage import FusedStage
 from iqflow.hw.verilog import to_verilog
 

@@ -26,6 +26,9 @@ class Family:
     deepest_rom: int
     lut_ram_width: int = 4
     block_shapes: tuple[tuple[int, int], ...] = _18_KBIT  # (depth, width), the widest first.
+    packs: bool = True  # Whether it is known to have DSP blocks, and so worth saving them with logic.
+    cascades: bool = False  # Whether those have a pre-adder, and an adder that takes their neighbour's sum.
+    splits: bool = False  # Whether each can work as two 8×8 multipliers.
 
     def storage(self, depth: int, *, writable: bool) -> Storage:
         if depth > (self.deepest_ram if writable else self.deepest_rom):
@@ -48,11 +51,17 @@ class Family:
 
 
 ECP5 = Family("ecp5", (18, 18), multiplier_latency=2, lut_ram_depth=16, deepest_ram=128, deepest_rom=64)
-ICE40 = Family("ice40", (16, 16), 2, lut_ram_depth=None, deepest_ram=2, deepest_rom=32, block_shapes=_4_KBIT)
-SERIES7 = Family("xc7", (25, 18), 3, lut_ram_depth=32, deepest_ram=128, deepest_rom=128, lut_ram_width=6)
-ULTRASCALE = Family("xcup", (27, 18), 3, lut_ram_depth=32, deepest_ram=128, deepest_rom=128, lut_ram_width=14)
+ICE40 = Family(
+    "ice40", (16, 16), 2, lut_ram_depth=None, deepest_ram=2, deepest_rom=32, block_shapes=_4_KBIT, splits=True
+)
+SERIES7 = Family(
+    "xc7", (25, 18), 3, lut_ram_depth=32, deepest_ram=128, deepest_rom=128, lut_ram_width=6, cascades=True
+)
+ULTRASCALE = Family(
+    "xcup", (27, 18), 3, lut_ram_depth=32, deepest_ram=128, deepest_rom=128, lut_ram_width=14, cascades=True
+)
 PORTABLE = Family(
-    "portable", (18, 18), multiplier_latency=2, lut_ram_depth=16, deepest_ram=64, deepest_rom=64
+    "portable", (18, 18), multiplier_latency=2, lut_ram_depth=16, deepest_ram=64, deepest_rom=64, packs=False
 )
 
 FAMILIES = {family.name: family for family in (ECP5, ICE40, SERIES7, ULTRASCALE)}

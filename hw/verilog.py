@@ -12,7 +12,7 @@ from amaranth.lib import wiring
 from iqflow.common.errors import InputError, ToolError
 from iqflow.hw.family import PORTABLE, Family
 from iqflow.hw.plan.design import Design
-from iqflow.hw.rtl.cells import Cells
+from iqflow.hw.rtl.cells import Cells, ports_of
 from iqflow.hw.rtl.core import Core
 from iqflow.hw.rtl.system import System
 
@@ -55,7 +55,9 @@ def to_verilog(component: wiring.Component, name: str, family: Family) -> str:
     """Module `name`, and all that it needs under that prefix. The same input gives the same text."""
     cells = Cells(name, family)
     modules = [rtlil.convert(component, name, cells, emit_src=False)]
-    modules += [rtlil.convert(part, module, cells, emit_src=False) for module, part in cells.repeated.items()]
+    for module, part in cells.repeated.items():
+        ports = [(port, wire, None) for port, (wire, _) in ports_of(part, part).items()]
+        modules.append(rtlil.convert(part, module, cells, ports=ports, emit_src=False))
     netlist = re.sub(
         rf"(?m)^(\s*(?:module|cell) \\{name})(\S*)",
         lambda found: found[1] + found[2].replace(".", "_"),

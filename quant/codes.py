@@ -1,6 +1,7 @@
 """The integers that flow between operations: their extent and their exact range."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,11 +32,11 @@ class Codes:
     def channels(self) -> int:
         return len(self.low)
 
-    @property
+    @cached_property
     def span(self) -> tuple[int, int]:
         return int(self.low.min()), int(self.high.max())
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return bits_for(*self.span)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from iqflow.hw.plan.block import blocks_of, cut_program
 from iqflow.hw.plan.design import Design
+from iqflow.hw.plan.fold import Fold
 from iqflow.hw.plan.stage import StagePlan
-from iqflow.hw.plan.sweep import Fold
 from iqflow.quant.codes import Codes
 from iqflow.quant.ops import Affine, Op, Requantize, Scaling
 
@@ -16,7 +16,7 @@ _LARGEST = 1 << 61
 
 
 def unfused(design: Design) -> Design:
-    """The same multipliers and lanes, but with convolution, batch norm, activation and pool as stages.
+    """The same multipliers and as many lanes, but with convolution, batch norm, activation and pool as stages.
 
     Each waits for a whole frame, and those of one layer take turns. The layers still overlap.
     """
@@ -27,7 +27,8 @@ def unfused(design: Design) -> Design:
         for index, op in enumerate(plan.stage.ops):
             sweep, parts = plan.sweeps.get(index), _apart(op, plan.trace[index])
             lanes = sweep.fold.lanes if sweep else lanes
-            folds += [sweep.fold if sweep else Fold(lanes, lanes, 1, lanes)] * len(parts)
+            fold = sweep.fold if sweep else _as_wide(plan.trace[index], lanes, plan.positions[index])
+            folds += [fold] * len(parts)
             ops += parts
         folds += [] if ops else plan.folds
         stages.append(replace(plan.stage, ops=tuple(ops)))
@@ -43,6 +44,14 @@ def unfused(design: Design) -> Design:
     ]
     turns = tuple(range(start, stop) for start, stop in pairwise([*openings, len(plans)]) if stop - start > 1)
     return Design(program, plans, design.input_bytes, turns=turns)
+
+
+def _as_wide(codes: Codes, lanes: int, positions: int) -> Fold:
+    """For an operation alone in its stage, which can take a bundle only as whole positions."""
+    if lanes >= codes.channels:
+        return Fold(lanes, lanes, 1, lanes, positions)
+    lanes = min(lanes * positions, codes.channels)
+    return Fold(lanes, lanes, 1, lanes)
 
 
 def _apart(op: Op, codes: Codes) -> list[Op]:

@@ -1,17 +1,14 @@
-"""What each part of a design is made of: counts of DSPs and block RAMs, and of what takes logic.
-
-The logic is in named quantities, such as bits of adder. `cost` has each family's price for them.
-"""
+"""What each part of a design is made of."""
 
 import math
-from collections import Counter
-from functools import lru_cache
 
 import numpy as np
 
-from iqflow.hw.family import Family, Storage
+from iqflow.hw.family import Storage
+from iqflow.hw.plan.array_bill import bill_array, bill_tree
 from iqflow.hw.plan.design import Design, PlacedStage
 from iqflow.hw.plan.link import Link, codes_per_word, rows_read
+from iqflow.hw.plan.quantities import Bill
 from iqflow.hw.plan.stage import StagePlan
 from iqflow.hw.plan.sweep import Sweep, ceil_div
 from iqflow.hw.plan.timing import LOGIT_LATENCY, TALLY_LATENCY, needs_saturation
@@ -20,67 +17,18 @@ from iqflow.hw.plan.units import (
     ArrayUnit,
     Gain,
     GainKind,
+    LanePoolUnit,
     ReplayUnit,
     RunningUnit,
     ScaleUnit,
     SearchUnit,
-    span_of,
+    Unit,
 )
+from iqflow.hw.plan.widths import span_of
 from iqflow.quant.codes import Ints, bits_for
-from iqflow.quant.ops import Conv, Reduction
+from iqflow.quant.ops import Reduction
 
 _SHALLOW_FIFO = 8
-
-
-class Bill(Counter[str]):
-    def __init__(self, family: Family) -> None:
-        super().__init__()
-        self.family = family
-
-    def add(self, **amounts: float) -> None:
-        for name, amount in amounts.items():
-            self[name] += round(amount)
-
-    def ram(self, depth: int, bits: int, copies: int = 1) -> None:
-        family, storage = self.family, self.family.storage(depth, writable=True)
-        if storage is Storage.BLOCK:
-            self.add(bram=copies * family.blocks(depth, bits), block_rams=copies)
-        elif family.lut_ram_depth:
-            banks = ceil_div(depth, family.lut_ram_depth)
-            cells = (
-                ceil_div(bits * banks, family.lut_ram_width)
-                if family.lut_ram_depth > 16
-                else ceil_div(bits, 4) * banks
-            )
-            self.add(
-                ram_cells=copies * cells, ram_bits=copies * bits, ram_bank_bits=copies * bits * (banks - 1)
-            )
-        else:
-            self.add(flop_ram_bits=copies * bits * depth)
-
-    def table(self, depth: int, bits: int, entropy: float = 1) -> None:
-        """Constants in logic. A shallow table has few different columns, and equal ones are shared."""
-        if depth > 1:
-            different = 2.0 ** min(depth * entropy, 40)
-            columns = -different * math.expm1(-bits / different)
-            deep = columns * entropy / 16
-            self.add(table_columns=columns, table_over_16=deep * max(depth - 16, 0))
-            self.add(table_over_32=deep * max(depth - 32, 0), table_over_64=deep * max(depth - 64, 0))
-
-    def rom(self, depth: int, bits: int, entropy: float = 1) -> None:
-        if self.family.storage(depth, writable=False) is Storage.BLOCK:
-            self.add(bram=self.family.blocks(depth, bits))
-        else:
-            self.table(depth, bits, entropy)
-
-    def fifo(self, depth: int, bits: int, slots: int) -> None:
-        self.ram(depth, bits)
-        self.add(
-            fifos=1,
-            pointer_bits=(depth - 1).bit_length(),
-            packer_bits=bits * (slots > 1),
-            packer_slots=slots - 1,
-        )
 
 
 def stage_bill(stage: PlacedStage) -> Bill:
@@ -117,17 +65,20 @@ def nominal_bill(plan: StagePlan) -> Bill:
     """A stage with typical buffers and the FIFO that it writes, as its neighbours are not yet known."""
     bill, out = _datapath(plan), plan.trace[-1]
     if sweep := plan.sweep:
-        rows = sweep.rows * min(sweep.window.span + sweep.window.stride, sweep.codes.length + 1)
-        lanes = min(sweep.fold.inputs, codes_per_word(sweep.codes))
+        rows = sweep.rows * min(sweep.walk.span + sweep.walk.stride, sweep.slots + 1)
+        row = sweep.gathered * sweep.fold.inputs
+        lanes = row if sweep.fold.wide else min(row, codes_per_word(sweep.codes))
         _line_buffer(bill, sweep, max(1 << (rows - 1).bit_length(), 2), lanes)
-    for feed, row in zip(plan.block.feeds, rows_read(plan), strict=True):
-        width = codes_per_word(feed.codes)
+    for feed, chunk in zip(plan.block.feeds, rows_read(plan), strict=True):
+        row = chunk.lanes * chunk.positions
+        width = row if chunk.positions > 1 else codes_per_word(feed.codes)
         _reader(
             bill, min(row, width) * feed.codes.bits, width * feed.codes.bits, width // math.gcd(width, row)
         )
     width = min(math.lcm(plan.lanes, codes_per_word(out)), out.channels)
     depth = plan.family.free_depth(max(ceil_div(out.channels, width) + 1, _SHALLOW_FIFO))
-    bill.fifo(depth, width * out.bits, ceil_div(width, plan.lanes))
+    width = out.channels if plan.positions[-1] > 1 else width
+    bill.fifo(depth, plan.positions[-1] * width * out.bits, ceil_div(width, plan.lanes))
     return bill
 
 
@@ -147,21 +98,23 @@ def _reader(bill: Bill, chunk_bits: int, word_bits: int, offsets: int) -> None:
 
 
 def _line_buffer(bill: Bill, sweep: Sweep, rows: int, lanes: int) -> None:
-    fold, bits = sweep.fold, sweep.codes.bits
-    whole, rest = divmod(fold.inputs, lanes)
-    bill.ram(rows, lanes * bits, fold.taps * whole)
+    reads, row, bits = len(sweep.reads), sweep.gathered * sweep.fold.inputs, sweep.codes.bits
+    whole, rest = divmod(row, lanes)
+    # Of a wide stage's outer slots, only some positions are used, and synthesis drops the rest.
+    used = min(len(np.unique(sweep.wiring[:, 0] // sweep.fold.inputs)) / sweep.gathered, reads)
+    bill.ram(rows, round(lanes * bits * used / reads), reads * whole)
     if rest:
-        bill.ram(rows, rest * bits, fold.taps)
+        bill.ram(rows, rest * bits, reads)
     bill.add(
         line_buffers=1,
-        address_bits=(fold.taps + 2) * (rows - 1).bit_length(),
-        tap_bits=fold.taps * fold.inputs * bits,
+        address_bits=(reads + 2) * (rows - 1).bit_length(),
+        tap_bits=used * row * bits,
     )
     if sweep.fill is not None:
-        window = sweep.window
-        overhang = window.pad_left + max(window.pad_right(sweep.codes.length), 0)
+        window = sweep.walk
+        overhang = window.pad_left + max(window.pad_right(sweep.slots), 0)
         bill.add(
-            padding_bits=(fold.taps + 1) * sweep.codes.length.bit_length(),
+            padding_bits=(reads + 1) * sweep.slots.bit_length(),
             padded_jobs=overhang / window.stride,
         )
 
@@ -172,12 +125,15 @@ def _datapath(plan: StagePlan) -> Bill:
     bill.add(job_bits=(plan.jobs - 1).bit_length(), step_bits=(plan.steps - 1).bit_length())
     for unit in plan.units:
         lanes, bits, out_bits = unit.lanes, unit.codes.bits, unit.out.bits
+        lanes *= 1 if isinstance(unit, LanePoolUnit) else unit.positions
         bill.add(units=1, latency=unit.latency, chunk_bits=(unit.chunks - 1).bit_length())
         match unit:
             case ArrayUnit():
-                _array(bill, unit)
+                bill_array(bill, unit)
+            case LanePoolUnit():
+                bill_tree(bill, lanes * unit.positions_out, unit.together, bits, out_bits, unit.reduction)
             case ReplayUnit():
-                bill.add(replay_bits=bits * unit.codes.channels)
+                bill.add(replay_bits=unit.positions * bits * unit.codes.channels)
             case RunningUnit():
                 kind = "max" if unit.reduction is Reduction.MAX else "sum"
                 bill.add(
@@ -189,8 +145,8 @@ def _datapath(plan: StagePlan) -> Bill:
                     bill.add(delay_bits=(unit.chunks - 1) * lanes * out_bits)
             case ScaleUnit():
                 total = bits + int(np.abs(unit.gain.factors).max()).bit_length() if unit.scaling else out_bits
-                _gain(bill, unit.gain, lanes)
-                _constants(bill, unit.offset, lanes)
+                _gain(bill, unit.gain, unit)
+                _constants(bill, unit.offset, unit.lanes)
                 bill.add(offset_bits=lanes * total, clamp_bits=lanes * out_bits * bool(unit.scaling))
             case SearchUnit():
                 for level in range(unit.levels):
@@ -203,45 +159,22 @@ def _datapath(plan: StagePlan) -> Bill:
                         bill.add(thresholds=lanes * (depth > 1) * max(depth, 8) * bits / 16)
                         bill.table(depth, max(bits - 3, 1) * lanes)
             case AddUnit():
-                _gain(bill, unit.gain, lanes)
-                _gain(bill, unit.other_gain, lanes)
+                _gain(bill, unit.gain, unit)
+                _gain(bill, unit.other_gain, unit)
                 bill.add(offset_bits=lanes * out_bits, delay_bits=lanes * bits)
     return bill
 
 
-def _array(bill: Bill, unit: ArrayUnit) -> None:
-    sweep, total = unit.sweep, unit.out.bits
-    outputs, terms = sweep.fold.outputs, sweep.terms * unit.tiles
-    weight_bits = bits_for(*unit.weight_span) if unit.multipliers else 0
-    bits = sweep.operands.bits + weight_bits
-    is_max = not isinstance(sweep.op, Conv) and sweep.op.reduction is Reduction.MAX
-    while terms > 1:
-        bits = min(bits + 1, total)
-        bill.add(**{"running_max_bits" if is_max else "tree_bits": outputs * bits * (terms // 2)})
-        bill.add(delay_bits=outputs * bits * (terms % 2))
-        terms = ceil_div(terms, 2)
-    bill.add(accumulator_bits=outputs * total * sweep.accumulates, result_bits=outputs * total)
-    bill.add(shift_bits=(outputs - unit.lanes) * total, dsp=unit.multipliers * unit.tiles)
-    if isinstance(sweep.op, Conv):
-        depth = sweep.step_count * (sweep.window.count if sweep.is_sliced else 1)
-        columns = unit.multipliers * weight_bits
-        bill.add(weight_address_bits=(depth - 1).bit_length())
-        if shape := unit.family.registered_rom(depth):
-            bill.add(bram=ceil_div(columns, shape[1]))
-        else:
-            bill.rom(depth, columns, _entropy(sweep.op))
-            bill.add(weight_bits=min(columns, 2 ** min(depth, 40)) * (depth > 1))
-
-
-def _gain(bill: Bill, gain: Gain, lanes: int) -> None:
+def _gain(bill: Bill, gain: Gain, unit: Unit) -> None:
+    lanes = unit.lanes * unit.positions
     if gain.kind is GainKind.SHIFTER:
-        choices = min(len(np.unique(gain.factors)), ceil_div(len(gain.factors), lanes))
+        choices = min(len(np.unique(gain.factors)), ceil_div(len(gain.factors), unit.lanes))
         bill.add(shifter_bits=lanes * gain.codes.bits * (choices - 1), delay_bits=lanes * gain.codes.bits)
     elif gain.kind is GainKind.MULTIPLIER:
         bits = gain.codes.bits + bits_for(*span_of(gain.factors))
         bill.add(dsp=lanes * gain.tiles, tree_bits=lanes * (gain.tiles - 1) * bits)
         if not gain.by_position:
-            _constants(bill, gain.factors, lanes)
+            _constants(bill, gain.factors, unit.lanes)
 
 
 def _constants(bill: Bill, values: Ints, lanes: int) -> None:
@@ -249,10 +182,3 @@ def _constants(bill: Bill, values: Ints, lanes: int) -> None:
     if (depth := ceil_div(len(values), lanes)) > 1 and low < high:
         bill.table(depth, lanes * bits_for(low, high))
         bill.add(constant_bits=min(lanes * bits_for(low, high), 2 ** min(depth, 40)))
-
-
-@lru_cache(maxsize=256)
-def _entropy(conv: Conv) -> float:
-    """Of a bit of the weights. Pruned ones make smaller tables."""
-    ones = max(np.count_nonzero(conv.weights) / conv.weights.size / 2, 1e-3)
-    return -(ones * math.log2(ones) + (1 - ones) * math.log2(1 - ones))

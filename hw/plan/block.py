@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from iqflow.quant.codes import Codes
-from iqflow.quant.ops import Add, Conv, Op, Pool, Source
+from iqflow.quant.ops import Add, Conv, Op, Pool, Reweight, Source, Window
 from iqflow.quant.program import Program, Stage
 
 
@@ -46,6 +46,20 @@ class Block:
         channels = self.trace[-1].channels
         return lanes >= channels or not any(edge % lanes for edge in self.edges - {channels})
 
+    def positions_along(self, positions: int, lanes: int) -> list[int] | None:
+        """The size of a bundle ahead of each operation and at the end, or None if one cannot take it."""
+        along = [positions]
+        for index, op in enumerate(self.stage.ops):
+            if positions > 1 and index not in self.swept:
+                if isinstance(op, Reweight) or (isinstance(op, Add) and lanes != self.trace[index].channels):
+                    return None
+                if isinstance(op, Pool):
+                    if not (together := pooled_together(op.window, positions)):
+                        return None
+                    positions //= together
+            along.append(positions)
+        return along
+
     def feed_of(self, add: Add) -> Feed:
         return next(feed for feed in self.feeds if feed.source == add.other)
 
@@ -61,6 +75,13 @@ class Block:
         stage = Stage(self.stage.name, tuple(feed.source for feed in inputs), ops)
         piece = Block(stage, self.trace[start : stop + 1], feeds, -stop)
         return replace(piece, stream=self.stream, edges=self.edges) if stop == len(self.stage.ops) else piece
+
+
+def pooled_together(window: Window, positions: int) -> int:
+    """How many of a bundle's positions go into one result of a running pool; 0 if that varies."""
+    if window.count == 1 or window.kernel % positions == 0:
+        return positions
+    return 0 if positions % window.kernel else window.kernel
 
 
 def blocks_of(program: Program, *, awaits_frame: bool = False) -> list[Block]:

@@ -5,8 +5,9 @@ from functools import cache
 from importlib import resources
 
 from iqflow.hw.family import ECP5, PORTABLE
-from iqflow.hw.plan.bill import Bill, placed_bill, ports_bill
+from iqflow.hw.plan.bill import placed_bill, ports_bill
 from iqflow.hw.plan.design import Design
+from iqflow.hw.plan.quantities import Bill
 from iqflow.hw.plan.resources import Resources
 
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from iqflow.hw.family import Family
 from iqflow.hw.plan.block import Feed, blocks_of
-from iqflow.hw.plan.link import Link, link_for, links_into
+from iqflow.hw.plan.fold import Fold
+from iqflow.hw.plan.link import Chunk, Link, link_for, links_into
 from iqflow.hw.plan.stage import StagePlan
-from iqflow.hw.plan.sweep import Fold
 from iqflow.hw.plan.timing import (
     TALLY_LATENCY,
     Emission,
@@ -56,13 +56,13 @@ def least_interval(program: Program, input_bytes: int) -> int:
     return max(transfers_per_frame(program.input, input_bytes), len(program.classes))
 
 
-def logit_link(program: Program, lanes: int) -> Link:
+def logit_link(program: Program, written: Chunk) -> Link:
     source = Source(len(program.stages), 0, len(program.classes))
-    return link_for(Feed(source, program.traces[-1][-1]), lanes, row=1)
+    return link_for(Feed(source, program.traces[-1][-1]), written, Chunk(1))
 
 
 def latency_of(program: Program, logits: Emission, input_bytes: int, interval: int) -> int:
-    _, last_logit = time_logits(logit_link(program, logits.lanes), logits, interval)
+    _, last_logit = time_logits(logit_link(program, logits.chunk), logits, interval)
     transfers = transfers_per_frame(program.input, input_bytes)
     return last_logit - (transfers - 1) * interval // transfers
 
@@ -111,7 +111,7 @@ class Design:
     @cached_property
     def logit_queue(self) -> Queue:
         logits = self.stages[-1].timing.out
-        link = logit_link(self.program, logits.lanes)
+        link = logit_link(self.program, logits.chunk)
         return self._queue(link, time_logits(link, logits, self.interval)[0], self.interval)
 
     @property
@@ -133,10 +133,10 @@ class Design:
         streams = {0: time_input(self.program.input, self.input_bytes, interval)}
         stages = []
         for index, plan in enumerate(self.plans):
-            lanes = [streams[source.stream].lanes for source in plan.stage.sources]
+            chunks = [streams[source.stream].chunk for source in plan.stage.sources]
             links = tuple(
                 replace(link, crosses=self.part_of(link.source.stream - 1) != self.part_of(index))
-                for link in links_into(plan, lanes, self._busiest)
+                for link in links_into(plan, chunks, self._busiest)
             )
             timing = time_stage(plan, links, streams, interval)
             streams[index + 1] = timing.out

@@ -116,7 +116,7 @@ def _undominated(labels: list[_Label], binding: np.ndarray) -> list[_Label]:
 
 
 def _is_no_later(ours: Streams, theirs: Streams) -> bool:
-    return all(ours[n].lanes == theirs[n].lanes and (ours[n].times <= theirs[n].times).all() for n in ours)
+    return all(ours[n].chunk == theirs[n].chunk and (ours[n].times <= theirs[n].times).all() for n in ours)
 
 
 def latency_front(problem: Problem, pace: int) -> list[Choice]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from math import lcm
+from math import gcd, lcm
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,17 @@ from iqflow.hw.plan.block import Feed
 from iqflow.hw.plan.stage import StagePlan
 from iqflow.hw.plan.sweep import ceil_div
 from iqflow.quant.codes import Codes, Ints
-from iqflow.quant.ops import Source
+from iqflow.quant.ops import Add, Source
 
 WORD_BITS = 32
 BYTES_PER_WORD = 4
+
+
+class Chunk(NamedTuple):
+    """What is written or read in one cycle: `lanes` channels of each of `positions`."""
+
+    lanes: int
+    positions: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +71,79 @@ class Packing:
         return np.minimum(ends, self.chunks.stop) - 1
 
     @property
+    def opening(self) -> Ints:
+        """The chunks that begin a word."""
+        return np.arange(self.chunks.start, self.chunks.stop, self.slots)
+
+    @property
+    def words_begun(self) -> Ints:
+        """By the writer's position."""
+        return np.full(self.packets, self.words)
+
+    @property
     def latency(self) -> int:
         return int(self.slots > 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Gathering:
+    """The writing side, where either end moves several positions at once.
+
+    A word holds the channels `start` to `stop` of `together` whole positions, and a frame is one packet.
+    """
+
+    whole: Codes
+    start: int
+    stop: int
+    chunk: Chunk
+    together: int
+    packets: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.whole.length * (self.stop - self.start)
+
+    @property
+    def width(self) -> int:
+        return self.together * (self.stop - self.start)
+
+    @property
+    def bundles(self) -> int:
+        return ceil_div(self.whole.length, self.chunk.positions)
+
+    @property
+    def bundle_chunks(self) -> int:
+        return ceil_div(self.whole.channels, self.chunk.lanes)
+
+    @property
+    def slots(self) -> int:
+        """Chunks per word."""
+        return self.together // self.chunk.positions * self.bundle_chunks
+
+    @property
+    def opening(self) -> Ints:
+        return np.arange(0, self.bundles * self.bundle_chunks, self.slots)
+
+    @property
+    def closing(self) -> Ints:
+        return np.minimum(self.opening + self.slots, self.bundles * self.bundle_chunks) - 1
+
+    @property
+    def words_begun(self) -> Ints:
+        """By the writer's bundle."""
+        return np.bincount(self.opening // self.bundle_chunks, minlength=self.bundles)
+
+    @property
+    def latency(self) -> int:
+        return int(self.slots > 1)
+
+    def origins(self) -> Iterator[tuple[int, int]]:
+        """For each code of a word, the slot of the chunk that brings it, and its place in that chunk."""
+        lanes, positions = self.chunk
+        for position in range(self.together):
+            for channel in range(self.start, self.stop):
+                slot = position // positions * self.bundle_chunks + channel // lanes
+                yield slot, position % positions * lanes + channel % lanes
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,14 +176,15 @@ class Cutting:
 class Link:
     source: Source
     codes: Codes
-    packing: Packing
+    packing: Packing | Gathering
     cutting: Cutting
+    bundles: int  # Of the reader, per frame.
     crosses: bool = False  # From one device to another.
 
     @cached_property
     def pops(self) -> NDArray[np.bool_]:
-        """For a whole frame, as (positions, steps)."""
-        return np.tile(self.cutting.pops, self.packing.packets).reshape(self.codes.length, -1)
+        """For a whole frame, as (bundles, steps)."""
+        return np.tile(self.cutting.pops, self.packing.packets).reshape(self.bundles, -1)
 
     @property
     def word_bits(self) -> int:
@@ -115,53 +195,68 @@ def codes_per_word(codes: Codes) -> int:
     return max(WORD_BITS >> (codes.bits - 1).bit_length(), 1)
 
 
-def rows_read(plan: StagePlan) -> list[int]:
-    """How many channels the stage takes at a time from each source."""
+def rows_read(plan: StagePlan) -> list[Chunk]:
+    """What the stage takes at a time from each source."""
     if plan.sweep:
-        wanted = [plan.sweep.fold.inputs]
+        wanted = [Chunk(plan.sweep.fold.inputs, plan.sweep.gathered)]
     else:
-        wanted = [min(plan.lanes, source.stop - source.start) for source in plan.stage.inputs]
-    return wanted + [plan.lanes] * (len(plan.block.feeds) - len(wanted))
+        widths = (source.stop - source.start for source in plan.stage.inputs)
+        wanted = [Chunk(min(plan.lanes, width), plan.positions[0]) for width in widths]
+    ops = zip(plan.stage.ops, plan.positions, strict=False)
+    return wanted + [Chunk(plan.lanes, positions) for op, positions in ops if isinstance(op, Add)]
 
 
-def links_into(plan: StagePlan, lanes: Sequence[int], interval: int) -> tuple[Link, ...]:
-    """A link for each of the stage's sources. `lanes` says how wide each of them is written."""
+def links_into(plan: StagePlan, chunks: Sequence[Chunk], interval: int) -> tuple[Link, ...]:
+    """A link for each of the stage's sources. `chunks` says how each of them is written."""
     return tuple(
         link_for(feed, written, row, interval if plan.sweep and not index else None)
         for index, (feed, written, row) in enumerate(
-            zip(plan.block.feeds, lanes, rows_read(plan), strict=True)
+            zip(plan.block.feeds, chunks, rows_read(plan), strict=True)
         )
     )
 
 
-def link_for(feed: Feed, lanes: int, row: int, interval: int | None = None) -> Link:
-    """The narrowest link that gives its reader `row` channels at a time.
+def link_for(feed: Feed, written: Chunk, row: Chunk, interval: int | None = None) -> Link:
+    """The narrowest link that gives its reader a `row` at a time.
 
     With an `interval`, a row may take several cycles, as long as a frame takes no more than that.
     """
     source, codes, whole = feed.source, feed.codes, feed.whole
-    if source.stream == 0:
-        if codes.channels != whole.channels:
-            raise ValueError("the input is packed across positions, so it can only be read whole")
-        packets, offered, per_word = 1, whole.length * whole.channels, BYTES_PER_WORD
-        start, stop = 0, offered
-    else:
-        packets, offered, per_word = whole.length, whole.channels, codes_per_word(codes)
-        start, stop = source.start, source.stop
-    rows = ceil_div(codes.channels, row)
-    for width in _widths(stop - start if lanes >= offered else lanes, per_word, stop - start):
-        parts = ceil_div(min(row, codes.channels), width)
-        if parts == 1 or (interval and parts * rows * codes.length <= interval):
+    bundles, bundle_size = ceil_div(codes.length, row.positions), row.positions * codes.channels
+    row_size = row.lanes * row.positions
+    rows = ceil_div(bundle_size, row_size)
+    for packing in _packings(feed, written, row.positions):
+        parts = ceil_div(min(row_size, bundle_size, packing.size), packing.width)
+        if parts == 1 or (interval and parts * rows * bundles <= interval):
             break
-    cut = min(row, width)
+    cut = min(row_size, packing.width)
     within = np.arange(parts) * cut
-    starts = (np.arange(rows)[:, None] * row + within).ravel()
-    sizes = np.minimum(np.tile(np.minimum(row - within, cut), rows), codes.channels - starts).clip(0)
+    starts = (np.arange(rows)[:, None] * row_size + within).ravel()
+    sizes = np.minimum(np.tile(np.minimum(row_size - within, cut), rows), bundle_size - starts).clip(0)
+    if packing.packets < whole.length:
+        starts = (np.arange(bundles)[:, None] * bundle_size + starts).ravel()
+        sizes = np.tile(sizes, bundles)
+    sizes = np.minimum(sizes, packing.size - starts).clip(0)
+    return Link(source, codes, packing, Cutting(packing.width, cut, starts, sizes), bundles)
+
+
+def _packings(feed: Feed, written: Chunk, positions_read: int) -> Iterator[Packing | Gathering]:
+    """Ever wider."""
+    source, whole, lanes = feed.source, feed.whole, written.lanes
+    size, per_word = source.stop - source.start, codes_per_word(feed.codes)
     if source.stream == 0:
-        starts = (np.arange(whole.length)[:, None] * whole.channels + starts).ravel()
-        sizes = np.tile(sizes, whole.length)
-    packing = Packing(packets, offered, start, stop, lanes, width)
-    return Link(source, codes, packing, Cutting(width, cut, starts, sizes))
+        if size != whole.channels:
+            raise ValueError("the input is packed across positions, so it can only be read whole")
+        size *= whole.length
+        yield from (
+            Packing(1, size, 0, size, lanes, it) for it in _widths(min(lanes, size), BYTES_PER_WORD, size)
+        )
+    elif written.positions > 1 or positions_read > 1:
+        together = lcm(written.positions, positions_read, per_word // gcd(per_word, size))
+        yield Gathering(whole, source.start, source.stop, written, together)
+    else:
+        for width in _widths(size if lanes >= whole.channels else lanes, per_word, size):
+            yield Packing(whole.length, whole.channels, source.start, source.stop, lanes, width)
 
 
 def _widths(lanes: int, per_word: int, size: int) -> Iterator[int]:

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from heapq import merge
 from itertools import combinations, pairwise
 
 from iqflow.hw.family import Family
 from iqflow.hw.plan.block import Block
-from iqflow.hw.plan.options import stage_options
+from iqflow.hw.plan.fold import Engine, Fold
+from iqflow.hw.plan.options import Kind, stage_options
 from iqflow.hw.plan.resources import Resources
 from iqflow.hw.plan.stage import StagePlan
-from iqflow.hw.plan.sweep import Fold
 
 Pricing = Callable[[StagePlan], Resources]
+Piece = tuple[int, int]  # A range of the stage's operations.
 
 _MOST_CUTS = 2
+_LEAST_LUTS = 2  # Per product that LUTs make.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,65 +32,104 @@ class Option:
         return max(plan.cycles for plan in self.plans)
 
 
-class Menu:
-    """With `pinned` folds, the stage stays fused and has that one option."""
+class Catalogue:
+    """A stage's plans and their costs, each worked out once. With `pinned` folds, there is just that plan."""
 
     def __init__(
-        self,
-        block: Block,
-        family: Family,
-        pricing: Pricing,
-        device: Resources,
-        pinned: tuple[Fold, ...] | None,
+        self, block: Block, family: Family, pricing: Pricing, pinned: tuple[Fold, ...] | None
     ) -> None:
-        self.block, self._family, self._pricing, self._device = block, family, pricing, device
-        self.is_pinned = pinned is not None
-        plans = [StagePlan(block, pinned, family)] if pinned else stage_options(block, family)
-        self._pieces = {(0, len(block.stage.ops)): sorted(plans, key=lambda plan: plan.multipliers)}
+        self.block, self.pinned, self._family, self._pricing = block, pinned, family, pricing
+        self._plans: dict[tuple[Piece, Kind], list[StagePlan]] = {}
+        self._costs: dict[StagePlan, Resources] = {}
+
+    def plans(self, piece: Piece, kind: Kind) -> list[StagePlan]:
+        if (piece, kind) not in self._plans:
+            if self.pinned:
+                plans = [StagePlan(self.block, self.pinned, self._family)] * (kind is Kind.DSP)
+            else:
+                plans = stage_options(self.block.piece(*piece), self._family, kind)
+            self._plans[piece, kind] = plans
+        return self._plans[piece, kind]
+
+    def cost(self, plan: StagePlan) -> Resources:
+        if plan not in self._costs:
+            self._costs[plan] = self._pricing(plan)
+        return self._costs[plan]
+
+
+class Menu:
+    """Options by their area on `device`. Unless it `spills` into logic, all that DSP blocks can do is theirs."""
+
+    def __init__(self, catalogue: Catalogue, device: Resources, *, spills: bool = False) -> None:
+        self.catalogue, self.block, self.device, self._spills = catalogue, catalogue.block, device, spills
+        self.is_pinned = catalogue.pinned is not None
+        self._whole = 0, len(self.block.stage.ops)
+        self._sorted: dict[tuple[Piece, Kind], list[tuple[float, StagePlan]]] = {}
         self._priced: dict[StagePlan, Option] = {}
 
-    @property
-    def fused(self) -> list[StagePlan]:
-        return self._pieces[0, len(self.block.stage.ops)]
+    @cached_property
+    def paces(self) -> set[int]:
+        """The cycles per frame that it can be built for."""
+        return {
+            plan.cycles for kind in (Kind.DSP, Kind.WIDE) for plan in self.catalogue.plans(self._whole, kind)
+        }
 
     def options(self, interval: int, margin: float = 0) -> list[Option]:
         """Those that keep to `interval` with at most `margin` more area than the first, the smallest."""
-        options = list(self._near_smallest(self.fused, interval, margin))
+        options = list(self._near_smallest(self._whole, interval, margin))
         # Where there is area to spend, faster pieces may be worth it for latency.
         for pace in (interval, interval // 2, interval // 4) if margin else (interval,):
-            options += filter(None, (self.cut(cuts, pace) for cuts in self._cut_sets()))
+            options += filter(None, (self.cut(cuts, interval, pace) for cuts in self._cut_sets()))
         distinct = sorted(
             {option.plans: option for option in options}.values(), key=lambda option: option.area
         )
         return [option for option in distinct if option.area <= distinct[0].area + margin]
 
-    def cut(self, cuts: tuple[int, ...], interval: int) -> Option | None:
-        """The smallest option with just these cuts."""
+    def cut(self, cuts: tuple[int, ...], interval: int, pace: int | None = None) -> Option | None:
+        """The smallest option with just these cuts, that is as fast as `pace` too."""
         parts = []
         for piece in pairwise([0, *cuts, len(self.block.stage.ops)]):
-            if piece not in self._pieces:
-                plans = stage_options(self.block.piece(*piece), self._family)
-                self._pieces[piece] = sorted(plans, key=lambda plan: plan.multipliers)
-            able = self._near_smallest(self._pieces[piece], interval, 0)
+            able = self._near_smallest(piece, interval, 0, pace)
             if (smallest := min(able, key=lambda option: option.area, default=None)) is None:
                 return None
             parts.append(smallest)
         cost = sum((part.cost for part in parts), Resources())
-        return Option(cuts, tuple(part.plans[0] for part in parts), cost, cost.area(self._device))
+        return Option(cuts, tuple(part.plans[0] for part in parts), cost, cost.area(self.device))
 
     def _cut_sets(self) -> Iterator[tuple[int, ...]]:
         places = () if self.is_pinned else range(1, len(self.block.stage.ops))
         return (cuts for count in range(1, _MOST_CUTS + 1) for cuts in combinations(places, count))
 
-    def _near_smallest(self, plans: list[StagePlan], interval: int, margin: float) -> Iterator[Option]:
-        """`plans` come by their multipliers, whose area alone rules the later ones out unpriced."""
-        least = float("inf")
-        for plan in plans:
-            if plan.multipliers / self._device.dsp > least + margin:
+    def _near_smallest(
+        self, piece: Piece, interval: int, margin: float, pace: int | None = None
+    ) -> Iterator[Option]:
+        """Plans come by the area of their products, which alone rules the later ones out unpriced."""
+        kinds = [Kind.DSP, *[Kind.LOGIC] * self._spills]
+        if not any(plan.cycles <= interval for plan in self.catalogue.plans(piece, Kind.DSP)):
+            kinds = [Kind.WIDE]
+        least, pace = float("inf"), interval if pace is None else pace
+        for floor, plan in merge(*(self._by_floor(piece, kind) for kind in kinds), key=lambda it: it[0]):
+            if floor > least + margin:
                 return
-            if plan.cycles <= interval:
+            if plan.cycles <= pace and self._allows(plan, interval):
                 if plan not in self._priced:
-                    cost = self._pricing(plan)
-                    self._priced[plan] = Option((), (plan,), cost, cost.area(self._device))
+                    cost = self.catalogue.cost(plan)
+                    self._priced[plan] = Option((), (plan,), cost, cost.area(self.device))
                 least = min(least, self._priced[plan].area)
                 yield self._priced[plan]
+
+    def _allows(self, plan: StagePlan, interval: int) -> bool:
+        """Adders stand in for DSP blocks where the rate leaves a stage no choice but to be unrolled."""
+        has_adders = any(fold.engine is Engine.ADDERS for fold in plan.folds)
+        return self._spills or self.is_pinned or not has_adders or 2 * plan.jobs > interval
+
+    def _by_floor(self, piece: Piece, kind: Kind) -> list[tuple[float, StagePlan]]:
+        if (piece, kind) not in self._sorted:
+            floors = ((self._floor(plan), plan) for plan in self.catalogue.plans(piece, kind))
+            self._sorted[piece, kind] = sorted(floors, key=lambda it: it[0])
+        return self._sorted[piece, kind]
+
+    def _floor(self, plan: StagePlan) -> float:
+        in_luts = sum(sweep.multipliers for sweep in plan.sweeps.values() if sweep.fold.engine is Engine.LUT)
+        dsps = sum(products.dsps for products in plan.products.values())
+        return dsps / self.device.dsp + in_luts * _LEAST_LUTS / self.device.lut

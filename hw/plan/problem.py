@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass, field
 from functools import cached_property
 
 from iqflow.hw.plan.design import latency_of, least_interval
-from iqflow.hw.plan.link import Link, links_into
+from iqflow.hw.plan.link import Chunk, Link, links_into
 from iqflow.hw.plan.menu import Option
 from iqflow.hw.plan.resources import Resources
 from iqflow.hw.plan.stage import StagePlan
@@ -30,7 +30,7 @@ class Problem:
     input_bytes: int
     limit: Resources | None
     latency: int | None
-    _links: dict[tuple[StagePlan, tuple[int, ...], int], tuple[Link, ...]] = field(default_factory=dict)
+    _links: dict[tuple[StagePlan, tuple[Chunk, ...], int], tuple[Link, ...]] = field(default_factory=dict)
 
     @cached_property
     def _last_readers(self) -> dict[int, int]:
@@ -51,7 +51,7 @@ class Problem:
         """The times of the streams that are still to be read once stage `index` is built as `option`."""
         streams = dict(streams)
         for plan in option.plans:
-            key = plan, tuple(streams[feed.source.stream].lanes for feed in plan.block.feeds), pace
+            key = plan, tuple(streams[feed.source.stream].chunk for feed in plan.block.feeds), pace
             if key not in self._links:
                 self._links[key] = links_into(*key)
             streams[plan.block.stream] = time_stage(plan, self._links[key], streams, pace).out

@@ -67,7 +67,7 @@ def choose(solver: Solver, request: Request, device: str) -> Solution:
     if request.rate is not None:
         interval = math.floor(samples / request.rate)
     elif request.fastest or (solver.limit and request.latency is None):
-        fastest = solver.fastest(1 if request.fastest else samples)
+        fastest = solver.fastest(1) if request.fastest else solver.fastest(samples, spills=False)
         interval = fastest.design.interval if fastest else slowest
     else:
         interval = slowest if solver.limit else max(int(samples / _UNLIMITED_RATE), solver.intervals[0])
@@ -89,7 +89,7 @@ def _why_not(solver: Solver, request: Request, interval: int, device: str) -> st
         elif solver.intervals[0] == len(solver.program.classes):
             cause = "the output port sends one logit per cycle; choose"
         else:
-            slow = max(solver.menus, key=lambda menu: min(plan.cycles for plan in menu.fused))
+            slow = max(solver.menus, key=lambda menu: min(menu.paces))
             cause = f"{slow.block.stage.name} takes {solver.intervals[0]:,} cycles a frame or more; choose"
         return (
             f"a rate of {request.rate} samples per clock is out of reach: {cause} "

@@ -1,5 +1,6 @@
 """Chooses the smallest design that keeps to an interval, a latency and a device."""
 
+import copy
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
@@ -12,14 +13,15 @@ from iqflow.hw.plan.block import blocks_of, cut_program
 from iqflow.hw.plan.cost import design_cost, price
 from iqflow.hw.plan.design import Design
 from iqflow.hw.plan.dynamic import TooLargeError, latency_front, solve_exactly
+from iqflow.hw.plan.fold import Fold
 from iqflow.hw.plan.link import BYTES_PER_WORD
-from iqflow.hw.plan.menu import Menu, Pricing
+from iqflow.hw.plan.menu import Catalogue, Menu, Pricing
 from iqflow.hw.plan.partition import partition
 from iqflow.hw.plan.problem import Choice, Problem, area_of, cost_of
 from iqflow.hw.plan.qieo import evolve
 from iqflow.hw.plan.resources import Resources
 from iqflow.hw.plan.stage import StagePlan
-from iqflow.hw.plan.sweep import Fold, ceil_div
+from iqflow.hw.plan.sweep import ceil_div
 from iqflow.quant.program import Program
 
 # Prices DSPs and block RAM against logic where there is no device to take shares of.
@@ -29,6 +31,9 @@ _UNBOUNDED = 1e9
 _EXACT_BUDGET = 1500
 _QIEO_BUDGET = 1500
 _MOST_ROUNDS = 4
+_MOST_SPILLS = 2
+# Once the DSP blocks run out, each counts for this much of its share: for more, until the rest fits in logic.
+_DSP_WEIGHTS = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 4, 64)
 
 
 class Method(Enum):
@@ -41,6 +46,7 @@ class Solution:
     design: Design
     choice: Choice
     method: Method
+    menus: list[Menu]  # Those that it was chosen from.
 
 
 def estimated(plan: StagePlan) -> Resources:
@@ -63,12 +69,13 @@ class Solver:
         self.program, self.family, self.limit, self.devices = program, family, limit, devices
         self.scale = limit or _TYPICAL_DEVICE
         blocks = enumerate(blocks_of(program))
-        self.menus = [Menu(block, family, pricing, self.scale, (pins or {}).get(n)) for n, block in blocks]
+        catalogues = (Catalogue(block, family, pricing, (pins or {}).get(n)) for n, block in blocks)
+        self.menus = [Menu(catalogue, self.scale) for catalogue in catalogues]
 
     @cached_property
     def intervals(self) -> list[int]:
         """Those at which the smallest design may change, ascending. The first is the least possible."""
-        cycles = [{plan.cycles for plan in menu.fused} for menu in self.menus]
+        cycles = [menu.paces for menu in self.menus]
         least = max(len(self.program.classes), *map(min, cycles))
         return sorted({least, *(count for each in cycles for count in each if count > least)})
 
@@ -77,7 +84,12 @@ class Solver:
         return self.assemble(self._unconstrained(interval), self._input_bytes(interval))
 
     def solve(self, interval: int, latency: int | None = None) -> Solution | None:
-        """The smallest design that fits and meets both figures."""
+        """The smallest design that fits and meets both figures, in DSP blocks if there are enough."""
+        found = (solver.solve_as_is(interval, latency) for solver in self._in_turn(interval))
+        return next(filter(None, found), None)
+
+    def solve_as_is(self, interval: int, latency: int | None = None) -> Solution | None:
+        """From this solver's own menus, with no falling back on logic."""
         limit, problem_latency = self.limit and self.limit * self.devices, latency
         for _ in range(_MOST_ROUNDS):
             if (found := self._search(interval, problem_latency, limit)) is None:
@@ -85,7 +97,7 @@ class Solver:
             whole = self.assemble(found[0], self._input_bytes(interval))
             design = partition(whole, self.limit, self.devices) if self.limit else whole
             if design and (latency is None or design.latency <= latency):
-                return Solution(design, *found)
+                return Solution(design, *found, self.menus)
             # Real buffers and crossings have cost more than the options' own figures: allow for them.
             if design and problem_latency is not None:
                 problem_latency -= design.latency - whole.latency
@@ -96,15 +108,19 @@ class Solver:
                 limit = tighter
         return None
 
-    def fastest(self, least: int) -> Solution | None:
+    def fastest(self, least: int, *, spills: bool = True) -> Solution | None:
         """The fastest design that fits, and that needs to be no faster than the interval `least`."""
         least = max(least, self.intervals[0])
         intervals = [least, *(interval for interval in self.intervals if interval > least)]
-        first = bisect_left(intervals, True, key=lambda interval: self.solve(interval) is not None)
-        return self.solve(intervals[first]) if first < len(intervals) else None
+        solve = self.solve if spills else self.solve_as_is
+        first = bisect_left(intervals, True, key=lambda interval: solve(interval) is not None)
+        return solve(intervals[first]) if first < len(intervals) else None
 
     def front(self, interval: int) -> list[Design]:
         """Designs that fit and keep to `interval`, of growing area and falling latency."""
+        return next(filter(None, (solver.front_as_is(interval) for solver in self._in_turn(interval))), [])
+
+    def front_as_is(self, interval: int) -> list[Design]:
         problem = self.problem(interval, 0, self.limit and self.limit * self.devices, _UNBOUNDED)
         choices = latency_front(problem, problem.interval_of(self._unconstrained(interval)))
         designs = (self.assemble(choice, problem.input_bytes) for choice in choices)
@@ -124,6 +140,28 @@ class Solver:
             return Design(self.program, plans, input_bytes)
         program = cut_program(self.program, [option.cuts for option in choice])
         return Design.of(program, [plan.folds for plan in plans], self.family, input_bytes)
+
+    def _in_turn(self, interval: int) -> Iterator["Solver"]:
+        """Itself, and then those that spill into logic and whose smallest choice fits."""
+        yield self
+        if self.limit and self.family.packs:
+            seen = set()
+            for solver in self._spillers:
+                smallest = solver._unconstrained(interval)
+                plans = tuple(option.plans for option in smallest)
+                if cost_of(smallest).fits(self.limit * self.devices) and plans not in seen:
+                    seen.add(plans)
+                    yield solver
+                    if len(seen) == _MOST_SPILLS:
+                        return
+
+    @cached_property
+    def _spillers(self) -> list["Solver"]:
+        solvers = [copy.copy(self) for _ in _DSP_WEIGHTS]
+        for solver, weight in zip(solvers, _DSP_WEIGHTS, strict=True):
+            solver.scale = replace(self.scale, dsp=max(round(self.scale.dsp / weight), 1))
+            solver.menus = [Menu(menu.catalogue, solver.scale, spills=True) for menu in self.menus]
+        return solvers
 
     def _unconstrained(self, interval: int) -> Choice:
         return tuple(menu.options(interval)[0] for menu in self.menus)

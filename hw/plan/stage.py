@@ -1,19 +1,22 @@
 """One stage at a chosen parallelism: its datapath and the cycles that it is busy."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from iqflow.hw.family import Family
-from iqflow.hw.plan.block import Block
-from iqflow.hw.plan.sweep import Fold, Sweep, ceil_div
+from iqflow.hw.plan.block import Block, pooled_together
+from iqflow.hw.plan.fold import Fold
+from iqflow.hw.plan.products import Products, products_of
+from iqflow.hw.plan.sweep import Sweep, ceil_div
 from iqflow.hw.plan.units import (
     AddUnit,
     ArrayUnit,
     Gain,
     GainKind,
+    LanePoolUnit,
     ReplayUnit,
     RunningUnit,
     ScaleUnit,
@@ -64,9 +67,22 @@ class StagePlan:
     def lanes(self) -> int:
         return self.folds[-1].lanes
 
+    @cached_property
+    def products(self) -> dict[int, Products]:
+        return {at: products_of(sweep, self.family) for at, sweep in self.sweeps.items()}
+
+    @cached_property
+    def positions(self) -> list[int]:
+        """In a bundle: as it enters each operation, or leaves the line buffer, and as it leaves the stage."""
+        along = self.block.positions_along(self.folds[0].positions, self.lanes)
+        assert along, f"stage {self.stage.name!r} cannot carry the bundles of {self.folds[0]}"
+        return along
+
     @property
     def jobs(self) -> int:
-        return self.sweep.window.count if self.sweep else self.trace[0].length
+        return (
+            self.sweep.walk.count if self.sweep else ceil_div(self.trace[0].length, self.folds[0].positions)
+        )
 
     @property
     def steps(self) -> int:
@@ -80,12 +96,11 @@ class StagePlan:
     @cached_property
     def cycles(self) -> int:
         """The least interval that it allows."""
-        filling = self.sweep.rows * self.trace[0].length if self.sweep else 0
-        return max(self.jobs * (self.steps + self.rest), filling)
+        return max(self.jobs * (self.steps + self.rest), self.sweep.cycles if self.sweep else 0)
 
     @property
     def multipliers(self) -> int:
-        return sum(s.fold.outputs * s.terms for s in self.sweeps.values() if isinstance(s.op, Conv))
+        return sum(sweep.multipliers for sweep in self.sweeps.values())
 
     @property
     def macs(self) -> int:
@@ -97,34 +112,54 @@ class StagePlan:
         lanes = self.folds[0].lanes
         for index, op in enumerate(self.stage.ops):
             codes, out = self.trace[index : index + 2]
+            positions = self.positions[index]
             if sweep := self.sweeps.get(index):
                 if index:
-                    units.append(ReplayUnit(codes, codes, lanes, sweep))
-                units.extend(self._array(sweep, out))
+                    units.append(ReplayUnit(codes, codes, lanes, sweep, positions=positions))
+                units.extend(self._array(self.products[index], out))
                 lanes = sweep.fold.lanes
+            elif isinstance(op, Pool):
+                units.extend(self._pool(op, codes, out, lanes, positions))
             else:
-                units.append(self._inline(op, codes, out, lanes))
+                unit = self._inline(op, codes, out, lanes)
+                units.append(replace(unit, positions=positions) if positions > 1 else unit)
         return tuple(units)
 
     @cached_property
     def jobs_at(self) -> tuple[Ints, ...]:
-        """The job behind each position that enters each unit, and at last behind each that leaves."""
+        """The job behind each bundle that enters each unit, and at last behind each that leaves."""
         jobs = [np.arange(self.jobs)]
         for unit in self.units:
-            jobs.append(jobs[-1][unit.closing] if isinstance(unit, RunningUnit) else jobs[-1])
+            jobs.append(jobs[-1][unit.closing] if isinstance(unit, RunningUnit | LanePoolUnit) else jobs[-1])
         return tuple(jobs)
 
-    def _array(self, sweep: Sweep, out: Codes) -> Iterator[Unit]:
+    def _array(self, products: Products, out: Codes) -> Iterator[Unit]:
+        sweep = products.sweep
         # A slice's sum may wrap around in the total's width, and the total still comes out right.
         sums = Codes(sweep.window.count, out.low, out.high)
-        yield ArrayUnit(sweep.codes, sums, sweep.fold.lanes, sweep, self.family)
+        yield ArrayUnit(sweep.codes, sums, sweep.fold.lanes, products, positions=sweep.fold.positions)
         if sweep.is_sliced:
             yield RunningUnit(sums, out, sweep.fold.lanes, Reduction.SUM, Window(1, sums.length))
 
+    def _pool(self, op: Pool, codes: Codes, out: Codes, lanes: int, positions: int) -> Iterator[Unit]:
+        """First within each bundle, then from one bundle to the next."""
+        window = op.window
+        if positions > 1:
+            together, limit = (
+                pooled_together(window, positions),
+                min(codes.length, window.count * window.kernel),
+            )
+            # Sums of part of a window may wrap around in the total's width, as a slice's do.
+            pooled = Codes(ceil_div(limit, together), out.low, out.high)
+            yield LanePoolUnit(codes, pooled, lanes, op.reduction, together, limit, positions=positions)
+            if pooled.length == window.count:
+                return
+            kernel = ceil_div(window.kernel, together)
+            codes, window = pooled, Window(window.count, kernel, kernel)
+        yield RunningUnit(codes, out, lanes, op.reduction, window)
+
     def _inline(self, op: Op, codes: Codes, out: Codes, lanes: int) -> Unit:
         match op:
-            case Pool():
-                return RunningUnit(codes, out, lanes, op.reduction, op.window)
             case Requantize():
                 search = SearchUnit(codes, out, lanes, op)
                 if op.scaling is None:

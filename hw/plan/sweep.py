@@ -1,9 +1,10 @@
 """The order in which a convolution or a pool walks over its input.
 
-A position is stored as rows of `fold.inputs` channels. A job is all the work for one window, and a step
-is one cycle of it: it reads one row at `fold.taps` neighbouring taps, for one group of `fold.outputs`
-output channels. Each group takes the oldest taps first, so a job can begin before its newest position
-has arrived.
+The line buffer has a slot for each position, stored as rows of `fold.inputs` channels. In a wide stage,
+a slot is one row of several positions. A job is all the work for one bundle of windows, and a step is one
+cycle of it: it reads one row at `fold.taps` neighbouring taps of each window, for one group of
+`fold.outputs` output channels. Each group takes the oldest taps first, so a job can begin before its
+newest position has arrived.
 """
 
 from dataclasses import dataclass
@@ -12,25 +13,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from iqflow.hw.plan.fold import Fold
 from iqflow.quant.codes import Codes, Ints
 from iqflow.quant.ops import Conv, Pool, Reduction, Window
 
 
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
-
-
-@dataclass(frozen=True, order=True)
-class Fold:
-    """How much is done per cycle: output channels × input channels × taps, leaving `lanes` at a time."""
-
-    outputs: int
-    inputs: int
-    taps: int
-    lanes: int
-
-    def __str__(self) -> str:
-        return f"{self.outputs}×{self.inputs}×{self.taps}/{self.lanes}"
 
 
 @dataclass(frozen=True)
@@ -87,6 +76,12 @@ class Sweep:
         """The operands that one output takes per step."""
         return self.fold.taps * min(self.fold.inputs, self.group_inputs)
 
+    @property
+    def multipliers(self) -> int:
+        """The dense MACs per cycle, however they are made."""
+        products = self.fold.positions * self.fold.outputs * self.terms
+        return ceil_div(products, self.fold.digits) if isinstance(self.op, Conv) else 0
+
     @cached_property
     def window(self) -> Window:
         """The op's own, except that a dense layer takes a long frame slice by slice, as it arrives.
@@ -106,6 +101,39 @@ class Sweep:
     def is_sliced(self) -> bool:
         return self.window.count > self.op.window.count
 
+    @cached_property
+    def gathered(self) -> int:
+        """The positions in a slot."""
+        return self.fold.positions * self.window.stride if self.fold.wide else 1
+
+    @property
+    def slots(self) -> int:
+        """In a frame."""
+        return ceil_div(self.codes.length, self.gathered)
+
+    @cached_property
+    def walk(self) -> Window:
+        """The slots that each job covers."""
+        window, positions = self.window, self.fold.positions
+        return Window(
+            ceil_div(window.count, positions),
+            self._slot(positions - 1, window.kernel - 1) + 1,
+            positions * window.stride // self.gathered,
+            pad_left=ceil_div(window.pad_left, self.gathered),
+        )
+
+    @cached_property
+    def reads(self) -> list[int]:
+        """The slots that a step reads at once, counted from its first."""
+        return sorted(
+            {self._slot(p, tap) for p in range(self.fold.positions) for tap in range(self.fold.taps)}
+        )
+
+    @cached_property
+    def cycles(self) -> int:
+        """Per frame: to do the work, or to fill the line buffer."""
+        return max(self.walk.count * self.step_count, self.slots * self.rows)
+
     @property
     def fill(self) -> int | None:
         """What a tap outside the frame reads, if that matters."""
@@ -119,17 +147,26 @@ class Sweep:
         return self.codes if self.fill is None else self.codes.including(self.fill)
 
     @cached_property
+    def operand_span(self) -> tuple[int, int]:
+        low, high = self.codes.span
+        return (low, high) if self.fill is None else (min(low, self.fill), max(high, self.fill))
+
+    @cached_property
     def _first_taps(self) -> list[list[int]]:
         """For each group, where its runs of `fold.taps` taps begin."""
         used = self.op.used_taps if isinstance(self.op, Conv) and not self.is_sliced else None
-        if used is None:
+        if used is None or self.fold.wide:
             return [list(range(0, self.window.kernel, self.fold.taps))] * self.groups
         starts = range(0, self.channels, self.fold.outputs)
         return [_cover(taps, self.fold.taps) for taps in np.logical_or.reduceat(used, starts)]
 
     @cached_property
     def step_count(self) -> int:
-        return sum(map(len, self._first_taps)) * self.group_rows
+        return sum(map(len, self._first_taps)) * self._run_steps
+
+    @property
+    def _run_steps(self) -> int:
+        return self.group_rows * self.fold.digits
 
     @property
     def accumulates(self) -> bool:
@@ -138,25 +175,28 @@ class Sweep:
     @property
     def drains_in_time(self) -> bool:
         """Whether a group's sums have all left before the next group's are ready."""
-        return min(map(len, self._first_taps)) * self.group_rows >= self.fold.outputs // self.fold.lanes
+        return min(map(len, self._first_taps)) * self._run_steps >= self.fold.outputs // self.fold.lanes
 
     @cached_property
     def steps(self) -> Steps:
         runs = np.array([len(taps) for taps in self._first_taps])
-        group = np.repeat(np.arange(self.groups), runs * self.group_rows)
+        group = np.repeat(np.arange(self.groups), runs * self._run_steps)
         row = self._first_input(group * self.fold.outputs) // self.fold.inputs
         return Steps(
             group,
-            tap=np.repeat(np.concatenate(self._first_taps), self.group_rows),
+            tap=np.repeat(np.concatenate(self._first_taps), self._run_steps),
             row=row + np.arange(self.step_count) % self.group_rows,
             closes=np.diff(group, append=self.groups) > 0,
         )
 
     @cached_property
     def claims(self) -> Claims:
-        window, length, rows = self.window, self.codes.length, self.rows
-        newest_tap = np.minimum(self.steps.tap + self.fold.taps, window.kernel) - 1
-        touched = np.maximum.accumulate(newest_tap * window.dilation * rows + self.steps.row + 1)
+        window, length, rows = self.walk, self.slots, self.rows
+        newest_tap = np.minimum(self.steps.tap + self.fold.taps, self.window.kernel) - 1
+        newest = (
+            self._place(self.fold.positions - 1, 0) + newest_tap * self.window.dilation
+        ) // self.gathered
+        touched = np.maximum.accumulate(newest * rows + self.steps.row + 1)
         touched = np.maximum(touched, (window.span - window.stride) * rows)
         touched[-1] = window.span * rows
         later = np.diff(touched, prepend=touched[0])
@@ -176,11 +216,13 @@ class Sweep:
 
     @cached_property
     def wiring(self) -> Ints:
-        """(outputs, terms): which of a step's taps × inputs operands each product takes."""
-        width = self.terms // self.fold.taps
-        first = self._first_input(np.arange(self.fold.outputs)) if width < self.fold.inputs else 0
-        terms = (np.arange(self.fold.taps)[:, None] * self.fold.inputs + np.arange(width)).ravel()
-        return np.broadcast_to(np.reshape(first, (-1, 1)) + terms, (self.fold.outputs, self.terms))
+        """(positions, outputs, terms): the operand that each product takes, of all that a step reads."""
+        fold, width = self.fold, self.terms // self.fold.taps
+        places = np.array([[self._place(p, tap) for tap in range(fold.taps)] for p in range(fold.positions)])
+        rows = np.searchsorted(self.reads, places // self.gathered) * self.gathered + places % self.gathered
+        terms = (rows[:, :, None] * fold.inputs + np.arange(width)).reshape(fold.positions, 1, -1)
+        first = self._first_input(np.arange(fold.outputs)) if width < fold.inputs else 0
+        return np.broadcast_to(np.reshape(first, (-1, 1)) + terms, (fold.positions, fold.outputs, self.terms))
 
     def weights_by_step(self) -> Ints:
         """(steps, outputs, terms): those of one job, or of a whole frame if it is sliced."""
@@ -199,6 +241,14 @@ class Sweep:
             group * fold.outputs + output, first_tap + tap, row * width + channel
         ]
         return np.reshape(chosen, (-1, fold.outputs, self.terms))
+
+    def _place(self, position: int, tap: int) -> int:
+        """Of one window's tap, in input positions from the start of its job's first slot."""
+        window = self.window
+        return -window.pad_left % self.gathered + position * window.stride + tap * window.dilation
+
+    def _slot(self, position: int, tap: int) -> int:
+        return self._place(position, tap) // self.gathered
 
     def _first_input(self, output: Ints) -> Ints:
         group_outputs = self.channels * self.group_inputs // self.codes.channels

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iqflow.hw.plan.link import Link
+from iqflow.hw.plan.link import Chunk, Link
 from iqflow.hw.plan.stage import StagePlan
 from iqflow.hw.plan.sweep import ceil_div
 from iqflow.hw.plan.units import AddUnit
@@ -26,9 +26,9 @@ LOGIT_LATENCY = 2 + FIFO_LATENCY  # From reading a logit to its transfer.
 
 @dataclass(frozen=True, eq=False)
 class Emission:
-    """How a stream is written. Both arrays are (packets, chunks)."""
+    """How a stream is written. Both arrays are (bundles, chunks)."""
 
-    lanes: int
+    chunk: Chunk
     times: Ints
     promised: Ints  # When the writer took the credit for each chunk.
 
@@ -92,7 +92,7 @@ def needs_saturation(source: InputFormat) -> bool:
 def time_input(source: InputFormat, input_bytes: int, interval: int) -> Emission:
     transfers = transfers_per_frame(source, input_bytes)
     due = (np.arange(transfers) * interval // transfers)[None]
-    return Emission(input_bytes, due + 1 + needs_saturation(source), promised=due)
+    return Emission(Chunk(input_bytes), due + 1 + needs_saturation(source), promised=due)
 
 
 def time_stage(
@@ -112,7 +112,7 @@ def time_stage(
         keys = np.flatnonzero(is_key)
         reads = _read_on_arrival(links[0], arrivals[0][1], interval)
         popped.append(reads[links[0].pops])
-        reads = reads.reshape(plan.trace[0].length * sweep.rows, -1)
+        reads = reads.reshape(sweep.slots * sweep.rows, -1)
         rows_begun = reads[:, 0]
         wanted = claims.trickles[:, None] * claims.later[keys]
         wanted[:, 0] = claims.opening
@@ -138,7 +138,8 @@ def time_stage(
             popped.append(times[links[len(popped)].pops])
         times = unit.retime(times)
 
-    out = Emission(plan.lanes, times, np.broadcast_to(fired[plan.jobs_at[-1], :1], times.shape))
+    chunk = Chunk(plan.lanes, plan.positions[-1])
+    out = Emission(chunk, times, np.broadcast_to(fired[plan.jobs_at[-1], :1], times.shape))
     timings = tuple(LinkTiming(*arrival, pops) for arrival, pops in zip(arrivals, popped, strict=True))
     return StageTiming(out, timings, rows_begun, rows_freed, int(fired[0, 0]), int(fired[-1, -1]))
 
@@ -174,8 +175,9 @@ def words_by_job(plan: StagePlan, links: tuple[Link, ...]) -> list[Ints | None]:
 
 def _arrive(link: Link, stream: Emission) -> tuple[Ints, Ints]:
     packing = link.packing
-    written = stream.times[:, packing.closing].ravel() + (packing.latency + link.crosses * CROSSING_LATENCY)
-    return stream.promised[:, packing.chunks.start : packing.chunks.stop : packing.slots].ravel(), written
+    times, promised = (each.reshape(packing.packets, -1) for each in (stream.times, stream.promised))
+    written = times[:, packing.closing].ravel() + (packing.latency + link.crosses * CROSSING_LATENCY)
+    return promised[:, packing.opening].ravel(), written
 
 
 def _read_on_arrival(link: Link, written: Ints, interval: int) -> Ints:

@@ -24,7 +24,7 @@ def design_traffic(design: Design) -> float:
 def buffer_bits(design: Design) -> int:
     """What the FIFOs and one copy of each line buffer must hold, before rounding up to real memories."""
     rows = (
-        stage.needed_rows * sweep.fold.inputs * sweep.codes.bits
+        stage.needed_rows * sweep.gathered * sweep.fold.inputs * sweep.codes.bits
         for stage in design.stages
         if (sweep := stage.plan.sweep)
     )

@@ -1,51 +1,23 @@
 """The parts of a stage's datapath, each with its fixed latency.
 
-The datapath never stalls. A position passes through it as chunks of `lanes` channels, and `times` are
-the cycles in which the chunks are valid, as an array of (positions, chunks).
+The datapath never stalls. A bundle of `positions` passes through it as chunks of `lanes` channels of each,
+and `times` are the cycles in which the chunks are valid, as an array of (bundles, chunks).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
 
 from iqflow.hw.family import Family
+from iqflow.hw.plan.products import Products
 from iqflow.hw.plan.sweep import Sweep, ceil_div
+from iqflow.hw.plan.widths import span_of, tiles, tree_depth
 from iqflow.quant.codes import Codes, Ints, bits_for
-from iqflow.quant.ops import Add, Conv, Reduction, Requantize, Scaling, Window
+from iqflow.quant.ops import Add, Reduction, Requantize, Scaling, Window
 
 OPERAND_LEAD = 2  # Cycles from a step's announcement to its operands, in which memories are read.
-
-
-def tree_depth(terms: int) -> int:
-    return (terms - 1).bit_length()
-
-
-def signed_bits(low: int, high: int) -> int:
-    return bits_for(min(low, -1), high)
-
-
-def span_of(values: Ints) -> tuple[int, int]:
-    return int(values.min()), int(values.max())
-
-
-def limbs(bits: int, limit: int) -> int:
-    """The pieces that a signed operand is cut into. All but the top one give a bit to a zero sign."""
-    return max(ceil_div(bits - 1, limit - 1), 1)
-
-
-def tile_limits(a_bits: int, b_bits: int, family: Family) -> tuple[int, int]:
-    """The multiplier's port widths, in the order that takes these signed operands in the fewest tiles."""
-    wide, narrow = family.multiplier_bits
-    return min((wide, narrow), (narrow, wide), key=lambda to: limbs(a_bits, to[0]) * limbs(b_bits, to[1]))
-
-
-def tiles(a: tuple[int, int], b: tuple[int, int], family: Family) -> int:
-    """The DSP blocks that one product of values within `a` and `b` takes."""
-    a_bits, b_bits = signed_bits(*a), signed_bits(*b)
-    a_limit, b_limit = tile_limits(a_bits, b_bits, family)
-    return limbs(a_bits, a_limit) * limbs(b_bits, b_limit)
 
 
 class GainKind(Enum):
@@ -87,10 +59,15 @@ class Unit:
     codes: Codes
     out: Codes
     lanes: int
+    positions: int = field(default=1, kw_only=True)
 
     @property
     def latency(self) -> int:
         raise NotImplementedError
+
+    @property
+    def positions_out(self) -> int:
+        return self.positions
 
     @property
     def chunks(self) -> int:
@@ -107,28 +84,15 @@ class ArrayUnit(Unit):
     It takes the cycles in which each group's closing step is announced.
     """
 
-    sweep: Sweep
-    family: Family
-
-    @cached_property
-    def weight_span(self) -> tuple[int, int]:
-        assert isinstance(self.sweep.op, Conv)
-        low, high = span_of(self.sweep.op.weights)
-        return min(low, 0), max(high, 0)
+    products: Products
 
     @property
-    def multipliers(self) -> int:
-        return self.sweep.fold.outputs * self.sweep.terms if isinstance(self.sweep.op, Conv) else 0
-
-    @cached_property
-    def tiles(self) -> int:
-        """Per product."""
-        return tiles(self.sweep.operands.span, self.weight_span, self.family) if self.multipliers else 1
+    def sweep(self) -> Sweep:
+        return self.products.sweep
 
     @property
     def latency(self) -> int:
-        multiplying = self.family.multiplier_latency if self.multipliers else 0
-        return OPERAND_LEAD + multiplying + tree_depth(self.sweep.terms * self.tiles) + 1
+        return OPERAND_LEAD + self.products.latency + 1
 
     def retime(self, times: Ints) -> Ints:
         leaving = times[:, :, None] + (self.latency + np.arange(self.sweep.fold.outputs // self.lanes))
@@ -147,6 +111,35 @@ class ReplayUnit(Unit):
 
     def retime(self, times: Ints) -> Ints:
         return times[:, -1:] + (self.latency + np.flatnonzero(self.sweep.steps.closes))
+
+
+@dataclass(frozen=True, eq=False)
+class LanePoolUnit(Unit):
+    """Pools each `together` neighbouring positions of a bundle. Only a frame's first `limit` count."""
+
+    reduction: Reduction
+    together: int
+    limit: int
+
+    @property
+    def latency(self) -> int:
+        return tree_depth(self.together) + self.masks
+
+    @property
+    def positions_out(self) -> int:
+        return self.positions // self.together
+
+    @property
+    def masks(self) -> bool:
+        return self.limit % self.together > 0
+
+    @property
+    def closing(self) -> Ints:
+        """The bundles that give a result."""
+        return np.arange(ceil_div(self.limit, self.positions))
+
+    def retime(self, times: Ints) -> Ints:
+        return times[self.closing] + self.latency
 
 
 @dataclass(frozen=True, eq=False)

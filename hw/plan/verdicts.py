@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 
 from iqflow.hw.plan.menu import Menu, Option
 from iqflow.hw.plan.resources import NAMES
-from iqflow.hw.plan.solver import Solution, Solver
+from iqflow.hw.plan.solver import Solution
 from iqflow.hw.plan.traffic import frame_bytes
 
 
@@ -18,20 +18,18 @@ class Verdict:
     reason: str
 
 
-def verdicts(solver: Solver, solution: Solution) -> Iterator[Verdict]:
-    for menu, option in zip(solver.menus, solution.choice, strict=True):
+def verdicts(solution: Solution) -> Iterator[Verdict]:
+    for menu, option in zip(solution.menus, solution.choice, strict=True):
         stage = menu.block.stage
         for at in range(1, len(stage.ops)):
             before, after = (type(op).__name__.lower() for op in stage.ops[at - 1 : at + 1])
             fused = at not in option.cuts
             saved = 2 * frame_bytes(menu.block.trace[at]) * fused
-            reason = (
-                "pinned" if menu.is_pinned else _reason(solver, menu, option, at, solution.design.interval)
-            )
+            reason = "pinned" if menu.is_pinned else _reason(menu, option, at, solution.design.interval)
             yield Verdict(stage.name, (before, after), fused, saved, reason)
 
 
-def _reason(solver: Solver, menu: Menu, chosen: Option, at: int, interval: int) -> str:
+def _reason(menu: Menu, chosen: Option, at: int, interval: int) -> str:
     other_cuts = tuple(sorted(set(chosen.cuts) ^ {at}))
     kept, other = menu.cut(chosen.cuts, interval), menu.cut(other_cuts, interval)
     way = "fused" if at in chosen.cuts else "apart"
@@ -39,6 +37,6 @@ def _reason(solver: Solver, menu: Menu, chosen: Option, at: int, interval: int) 
         return f"{way}, it cannot keep the rate"
     if other.area <= kept.area:
         return f"{way}, it would be smaller but miss the latency or a limit"
-    amounts = zip(NAMES, astuple(other.cost), astuple(kept.cost), astuple(solver.scale), strict=True)
+    amounts = zip(NAMES, astuple(other.cost), astuple(kept.cost), astuple(menu.device), strict=True)
     name, theirs, ours, _ = max(amounts, key=lambda row: (row[1] - row[2]) / row[3])
     return f"{way}, it would take {theirs:,} {name}, not {ours:,}"

@@ -7,14 +7,13 @@ from amaranth import Const, Module, Mux, Shape, Signal, Value, signed
 
 from iqflow.hw.family import Family
 from iqflow.hw.plan.sweep import ceil_div
-from iqflow.hw.plan.units import Gain, GainKind, limbs, signed_bits, span_of, tile_limits
+from iqflow.hw.plan.units import Gain, GainKind
+from iqflow.hw.plan.widths import Span, limbs, signed_bits, span_of, tile_limits
 from iqflow.hw.rtl.bus import register
 from iqflow.hw.rtl.cells import dsp_multiply
 from iqflow.hw.rtl.player import Player
 from iqflow.quant.codes import Ints, bits_for
 from iqflow.quant.ops import Reduction
-
-Span = tuple[int, int]
 
 
 def partial_products(

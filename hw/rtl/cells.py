@@ -1,15 +1,16 @@
 """Vendor cells, and modules that are generated once and used many times."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import resources
 from string import Template
 from typing import Any
 
-from amaranth import Cat, ClockSignal, Instance, Module, ResetSignal, Signal, Value, signed
+from amaranth import Cat, ClockSignal, Const, Instance, Module, ResetSignal, Shape, Signal, Value, signed
 from amaranth.lib import wiring
 
 from iqflow.hw.family import PORTABLE, Family
-from iqflow.hw.rtl.bus import delay, register
+from iqflow.hw.plan.packing import CASCADE_BITS
+from iqflow.hw.rtl.bus import delay, fit, register
 
 
 class Cells:
@@ -48,6 +49,62 @@ def dsp_multiply(m: Module, platform: object, a: Value, b: Value, bits: int, fam
     return product
 
 
+def dual_multiply(m: Module, platform: object, pairs: Sequence[tuple[Value, Value]]) -> list[Value]:
+    """One or two products of bytes from one of the iCE40's blocks, two cycles later."""
+    (a, b), byte = pairs[0], Shape(8)
+    shape = Shape(len(a) + len(b), a.shape().signed or b.shape().signed)
+    if not isinstance(platform, Cells):
+        return [register(m, register(m, x, "a") * register(m, y, "b"), "product", shape) for x, y in pairs]
+    both, products = Signal(32), [Signal(shape, name="product") for _ in pairs]
+    m.submodules += Instance(
+        f"{platform.prefix}_dual_multiplier",
+        p_A_SIGNED=int(a.shape().signed),
+        p_B_SIGNED=int(b.shape().signed),
+        i_clk=ClockSignal(),
+        i_a=Cat(fit(x, byte) for x, _ in (pairs[0], pairs[-1])),
+        i_b=Cat(fit(y, byte) for _, y in (pairs[0], pairs[-1])),
+        o_p=both,
+    )
+    m.d.comb += [product.eq(both.word_select(index, 16)) for index, product in enumerate(products)]
+    return products
+
+
+def cascade(
+    m: Module, platform: object, terms: Sequence[tuple[Value, Value, Value]], bias: int, bits: int
+) -> Value:
+    """`bias` plus the sum of (a + d) × b over `terms`, from a column of AMD's blocks. a and d are signed.
+
+    Each term comes a cycle after the one before, and the sum `CASCADE_LATENCY` cycles after the last.
+    """
+    total: Value = Const(bias, CASCADE_BITS)
+    result = total
+    for index, (a, d, b) in enumerate(terms):
+        if not isinstance(platform, Cells):
+            both = register(m, register(m, a + d, "both", signed(len(a))), "both")
+            result = total = register(
+                m, total + register(m, both * delay(m, b, 2, "b"), "product"), "sum", signed(bits)
+            )
+            continue
+        before, total, result = total, Signal(CASCADE_BITS, name="cascade"), Signal(CASCADE_BITS, name="sum")
+        m.submodules += Instance(
+            f"{platform.prefix}_cascaded",
+            p_FIRST=int(not index),
+            i_clk=ClockSignal(),
+            i_a=a,
+            i_d=d,
+            i_b=fit(b, signed(platform.family.multiplier_bits[1])),
+            i_earlier=before,
+            o_onward=total,
+            o_p=result,
+        )
+    return result[:bits].as_signed()
+
+
+def add(m: Module, platform: object, a: Value, b: Value, *, subtract: bool) -> Value:
+    """The sum or the difference of two values of one width, in that width."""
+    return (a - b if subtract else a + b)[: len(a)]
+
+
 def copies(
     m: Module, platform: object, make: Callable[[], wiring.Component], count: int, name: str
 ) -> list[Any]:
@@ -62,9 +119,17 @@ def copies(
     interfaces = [original.signature.create(path=(f"{name}{index}",)) for index in range(count)]
     for index, interface in enumerate(interfaces):
         ports = [
-            ("i" if member.flow is wiring.In else "o", "__".join(map(str, path)), Value.cast(value))
-            for path, member, value in original.signature.flatten(interface)
+            (direction, port, value) for port, (value, direction) in ports_of(original, interface).items()
         ]
         clocking = ("i", "clk", ClockSignal()), ("i", "rst", ResetSignal())
         m.submodules[f"{name}{index}"] = Instance(module, *clocking, *ports)
     return interfaces
+
+
+def ports_of(component: wiring.Component, interface: Any) -> dict[str, tuple[Value, str]]:
+    """By name, with their directions. The `ready` of a stream that cannot be stalled is no port."""
+    return {
+        "__".join(map(str, path)): (Value.cast(value), "i" if member.flow is wiring.In else "o")
+        for path, member, value in component.signature.flatten(interface)
+        if not isinstance(value, Const)
+    }

@@ -5,7 +5,7 @@ from amaranth import Cat, Module, Shape, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from iqflow.hw.plan.link import Cutting, Packing
+from iqflow.hw.plan.link import Cutting, Gathering, Packing
 from iqflow.hw.plan.sweep import ceil_div
 from iqflow.hw.rtl.bus import chunks, pack, words
 from iqflow.hw.rtl.player import Player
@@ -37,6 +37,35 @@ class Packer(wiring.Component):
                 m.d.sync += slot.eq(taken)
         m.d.sync += self.o.valid.eq(closes)
         m.d.comb += self.o.payload.eq(Cat(slots))
+        return m
+
+
+class Gatherer(wiring.Component):
+    """Gathers several positions into a word, in order, however they arrive. Latency: `gathering.latency`."""
+
+    def __init__(self, gathering: Gathering, offered: Shape, code: Shape) -> None:
+        self._gathering, self._code = gathering, code
+        arriving = chunks(offered, gathering.chunk.positions * gathering.chunk.lanes)
+        super().__init__({"i": In(arriving), "o": Out(chunks(code, gathering.width))})
+
+    def elaborate(self, platform: object) -> Module:
+        m, gathering = Module(), self._gathering
+        origins = list(gathering.origins())
+        if not gathering.latency:
+            word = pack((self.i.payload[place] for _, place in origins), self._code)
+            m.d.comb += [self.o.valid.eq(self.i.valid), self.o.payload.eq(word)]
+            return m
+
+        turns = np.arange(gathering.bundles * gathering.bundle_chunks)
+        player = Player(m, self.i.valid, len(turns), "chunk")
+        turn = player.play(turns % gathering.slots, "slot")
+        codes = [Signal(self._code, name="code", reset_less=True) for _ in origins]
+        for index in sorted({slot for slot, _ in origins}):
+            with m.If(turn == index):
+                pairs = zip(codes, origins, strict=True)
+                m.d.sync += [code.eq(self.i.payload[place]) for code, (slot, place) in pairs if slot == index]
+        m.d.sync += self.o.valid.eq(self.i.valid & player.play(np.isin(turns, gathering.closing), "closes"))
+        m.d.comb += self.o.payload.eq(Cat(codes))
         return m
 
 

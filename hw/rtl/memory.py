@@ -20,7 +20,7 @@ def ram(shape: Shape, depth: int, family: Family) -> Memory:
     return Memory(shape=shape, depth=depth, init=[], attrs={"ram_style": style, "no_rw_check": 1})
 
 
-def read_rom(m: Module, rows: Ints, bits: int, address: Value, family: Family, name: str) -> Value:
+def read_rom(m: Module, rows: Ints, bits: int | Ints, address: Value, family: Family, name: str) -> Value:
     """The `bits`-wide fields of row `address`, side by side, one cycle later."""
     bit_rows = _bits(rows, bits)
     style = family.storage(len(rows), writable=False).value
@@ -36,16 +36,19 @@ def read_rom(m: Module, rows: Ints, bits: int, address: Value, family: Family, n
     return Cat(parts)
 
 
-def read_weights(m: Module, platform: object, rows: Ints, bits: int, address: Value, family: Family) -> Value:
+def read_weights(
+    m: Module, platform: object, rows: Ints, bits: Ints, address: Value, family: Family, name: str
+) -> Value:
     """Like `read_rom`, but two cycles later, so that a block RAM's slow output has a cycle to itself."""
     if isinstance(platform, Cells) and (shape := family.registered_rom(len(rows))):
         return read_blocks(m, platform, _bits(rows, bits), shape, address)
-    return register(m, read_rom(m, rows, bits, address, family, "weights"), "weights")
+    return register(m, read_rom(m, rows, bits, address, family, name), name)
 
 
-def _bits(rows: Ints, bits: int) -> NDArray[np.uint8]:
-    planes = [(rows >> bit & 1).astype(np.uint8) for bit in range(bits)]
-    return np.stack(planes, axis=2).reshape(len(rows), -1)
+def _bits(rows: Ints, bits: int | Ints) -> NDArray[np.uint8]:
+    widths = np.broadcast_to(bits, rows.shape[1])
+    planes = [(rows >> bit & 1).astype(np.uint8) for bit in range(widths.max())]
+    return np.stack(planes, axis=2)[:, np.arange(len(planes)) < widths[:, None]]
 
 
 def count_up(m: Module, advance: Value, length: int, name: str) -> Signal:

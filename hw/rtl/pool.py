@@ -4,12 +4,14 @@ import numpy as np
 from amaranth import Cat, Module, Mux, Signal
 
 from iqflow.hw.family import PORTABLE, Family
-from iqflow.hw.plan.units import RunningUnit
-from iqflow.hw.rtl.arithmetic import combine
-from iqflow.hw.rtl.bus import shape_of, unpack
+from iqflow.hw.plan.sweep import ceil_div
+from iqflow.hw.plan.units import LanePoolUnit, RunningUnit
+from iqflow.hw.rtl.arithmetic import combine, tree
+from iqflow.hw.rtl.bus import delay_pulse, pack, register, shape_of, unpack
 from iqflow.hw.rtl.inline import Inline
 from iqflow.hw.rtl.memory import delay_line
 from iqflow.hw.rtl.player import Player
+from iqflow.quant.ops import Reduction
 
 
 class RunningPool(Inline[RunningUnit]):
@@ -35,4 +37,34 @@ class RunningPool(Inline[RunningUnit]):
             for result, old, new in zip(newest, so_far, self.i.payload, strict=True):
                 m.d.sync += result.eq(Mux(opens, new, combine(unit.reduction, old, new)))
         m.d.comb += self.o.payload.eq(Cat(newest))
+        return m
+
+
+class LanePool(Inline[LanePoolUnit]):
+    """Pools neighbouring positions that arrive in the same cycle."""
+
+    def elaborate(self, platform: object) -> Module:
+        m, unit, shape = Module(), self.unit, shape_of(self.unit.out)
+        ends_bundle = self.i.valid & Player(m, self.i.valid, unit.chunks, "chunk").last
+        bundles = np.arange(ceil_div(unit.codes.length, unit.positions))
+        bundle = Player(m, ends_bundle, len(bundles), "bundle")
+        counts = self.i.valid & bundle.play(bundles <= unit.closing[-1], "counts")
+        m.d.comb += self.o.valid.eq(delay_pulse(m, counts, unit.latency, "valid"))
+
+        values = list(self.i.payload)
+        if unit.masks:
+            is_short = bundle.play(bundles == unit.closing[-1], "is_short")
+            neutral, real = (
+                unit.codes.span[0] * (unit.reduction is Reduction.MAX),
+                unit.limit % unit.positions,
+            )
+            values[real * unit.lanes :] = [Mux(is_short, neutral, x) for x in values[real * unit.lanes :]]
+            values = [register(m, value, "masked") for value in values]
+        size = unit.together * unit.lanes
+        pooled = [
+            tree(m, values[start + lane : start + size : unit.lanes], shape.width, unit.reduction)
+            for start in range(0, len(values), size)
+            for lane in range(unit.lanes)
+        ]
+        m.d.comb += self.o.payload.eq(pack(pooled, shape))
         return m

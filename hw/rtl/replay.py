@@ -14,11 +14,13 @@ class Replay(wiring.Component):
     """Gathers a position while it plays the one before, row after row, once for each group of outputs.
 
     Positions must end `sweep.step_count` cycles apart or more. Latency: one cycle to the first step.
+    A bundle of several must come as one chunk, and leave in one step.
     """
 
     def __init__(self, unit: ReplayUnit) -> None:
         self._unit = unit
-        super().__init__({"i": In(chunks(shape_of(unit.codes), unit.lanes)), "o": Out(operands(unit.sweep))})
+        arriving = chunks(shape_of(unit.codes), unit.positions * unit.lanes)
+        super().__init__({"i": In(arriving), "o": Out(operands(unit.sweep))})
 
     def elaborate(self, platform: object) -> Module:
         m, unit, sweep = Module(), self._unit, self._unit.sweep

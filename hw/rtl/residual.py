@@ -31,7 +31,13 @@ class ResidualAdder(Inline[AddUnit]):
             (unit.gain, ours, "ours"),
             (unit.other_gain, list(reader.o.payload), "other"),
         ):
-            products = apply_gain(m, platform, gain, values, reader.o.valid, name)
+            products = [
+                product
+                for start in range(0, unit.positions * unit.lanes, unit.lanes)
+                for product in apply_gain(
+                    m, platform, gain, values[start:][: unit.lanes], reader.o.valid, f"{name}{start}"
+                )
+            ]
             terms.append([delay(m, product, unit.latency - 2 - gain.latency, name) for product in products])
         sums = [register(m, a + b, "sum", shape) for a, b in zip(*terms, strict=False)]
         m.d.comb += self.o.payload.eq(pack(sums, shape))

@@ -10,12 +10,22 @@ from amaranth.lib.wiring import In, Out
 
 from iqflow.hw.plan.design import PlacedStage, Queue
 from iqflow.hw.plan.timing import merge_steps, words_by_job
-from iqflow.hw.plan.units import AddUnit, ArrayUnit, ReplayUnit, RunningUnit, ScaleUnit, SearchUnit, Unit
+from iqflow.hw.plan.units import (
+    AddUnit,
+    ArrayUnit,
+    LanePoolUnit,
+    ReplayUnit,
+    RunningUnit,
+    ScaleUnit,
+    SearchUnit,
+    Unit,
+)
 from iqflow.hw.rtl.bus import chunks, delay_pulse, pack, register, shape_of, words
 from iqflow.hw.rtl.gearbox import Reader
+from iqflow.hw.rtl.inline import Abreast
 from iqflow.hw.rtl.line_buffer import LineBuffer
 from iqflow.hw.rtl.mac_array import MacArray
-from iqflow.hw.rtl.pool import RunningPool
+from iqflow.hw.rtl.pool import LanePool, RunningPool
 from iqflow.hw.rtl.replay import Replay
 from iqflow.hw.rtl.requantize import Scaler, ThresholdSearch
 from iqflow.hw.rtl.residual import ResidualAdder
@@ -40,7 +50,9 @@ class FusedStage(wiring.Component):
             {
                 **sources,
                 "written": In(len(sources)),
-                "o": Out(chunks(shape_of(placed.plan.trace[-1]), placed.plan.lanes)),
+                "o": Out(
+                    chunks(shape_of(placed.plan.trace[-1]), placed.plan.positions[-1] * placed.plan.lanes)
+                ),
                 "freed": In(len(outlets)),
                 "fire": Out(1),
                 "turn": In(1),
@@ -58,9 +70,9 @@ class FusedStage(wiring.Component):
             if needed is not None:
                 depth = self._placed.queues[index].depth
                 sequencer.wait_for(self.written[index], needed, start=0, most=depth, name=f"words{index}")
-        emits = np.bincount(plan.jobs_at[-1], minlength=plan.jobs)
         for index, outlet in enumerate(self._outlets):
-            needed, depth = emits * outlet.link.packing.words, outlet.credits
+            begun, depth = outlet.link.packing.words_begun, outlet.credits
+            needed = np.bincount(plan.jobs_at[-1], begun, plan.jobs).astype(np.int64)
             sequencer.wait_for(self.freed[index], needed, start=depth, most=depth, name=f"credits{index}")
         if self._takes_turns:
             sequencer.wait_for(
@@ -93,6 +105,10 @@ class FusedStage(wiring.Component):
                 return Replay(unit)
             case RunningUnit():
                 return RunningPool(unit, self._placed.plan.family)
+            case LanePoolUnit():
+                return LanePool(unit)
+            case _ if unit.positions > 1:
+                return Abreast(unit, self._part)
             case ScaleUnit():
                 return Scaler(unit)
             case SearchUnit():
@@ -126,12 +142,13 @@ class FusedStage(wiring.Component):
         if len(readers) == 1:
             return readers[0].o
         parts = [pack(reader.o.payload, shape) for reader in readers]
-        chunk = Cat(parts)
+        positions = plan.positions[0]
+        chunk = Cat(part.word_select(n, len(part) // positions) for n in range(positions) for part in parts)
         if plan.steps > 1:
             chunk = parts[0]
             for reader, part in zip(readers[1:], parts[1:], strict=True):
                 chunk = Mux(reader.o.valid, part, chunk)
-        merged = chunks(shape, plan.lanes).create(path=("merged",))
+        merged = chunks(shape, positions * plan.lanes).create(path=("merged",))
         m.d.comb += merged.payload.eq(register(m, chunk, "chunk"))
         m.d.comb += merged.valid.eq(delay_pulse(m, sequencer.fire, 3, "valid"))
         return merged

@@ -58,7 +58,7 @@ def plan(
         "macs_per_frame": design.program.macs_per_frame,
         "bottleneck": _bottleneck(design),
         "parts": [asdict(cost) for cost in part_costs(design)] if design.splits else [],
-        "fusions": [asdict(verdict) for verdict in verdicts(planner.solver, fused)],
+        "fusions": [asdict(verdict) for verdict in verdicts(fused)],
         "fused": _figures(fused.design),
         "unfused": _figures(baseline),
         "ceilings": ceilings and asdict(ceilings),

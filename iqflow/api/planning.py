@@ -56,7 +56,8 @@ class Planner:
 
     @cached_property
     def solver(self) -> Solver:
-        board, pins = self.goal.board, parse_pins(self.goal.pins, self.program)
+        board = self.goal.board
+        pins = parse_pins(self.goal.pins, self.program, board.family)
         return Solver(
             self.program,
             board.family,

@@ -39,7 +39,7 @@ def netlist_sources(folder: Path, top: str, family: Family) -> dict[str, str]:
         f"read_json {NETLIST}",
         f"delete =* ={top} %d",  # The netlist declares the cells, but as empty boxes.
         *(f"chtype -map {cell} iqflow_{cell}" for cell in library.own_cells),
-        f"read_verilog -defer +/{library.yosys_models}",
+        f"read_verilog -defer -overwrite +/{library.yosys_models}",
         f"hierarchy -top {top}",
         "proc",
         "flatten -wb -noscopeinfo",

@@ -12,7 +12,7 @@ from amaranth.back import rtlil
 ABC = next(filter(None, map(shutil.which, ("yosys-abc", "berkeley-abc"))), None)
 DEPTH = 24
 
-_ENGINES = {"prove": "abc pdr", "bmc": "smtbmc z3", "cover": "smtbmc z3"}
+_ENGINES = {"prove": "abc pdr", "cover": "smtbmc z3"}
 
 
 def holds(bench, mode, folder):

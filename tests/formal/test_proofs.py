@@ -11,8 +11,10 @@ from iqflow.hw.rtl.player import Player
 from iqflow.hw.rtl.sequencer import Trickle
 from iqflow.quant.compiler import compile_model
 from tests.formal.benches import FifoBench, FramerBench, PackerBench, ReaderBench, SequencerBench
-from tests.formal.sby import ABC, DEPTH, holds
+from tests.formal.sby import ABC, holds
 from tests.networks.builder import Net
+
+pytestmark = pytest.mark.skipif(not ABC, reason="the proofs need ABC: yosys-abc, or Debian's berkeley-abc")
 
 
 def packer(offered, start, stop, lanes, width):
@@ -53,9 +55,7 @@ NAMES = [*BENCHES, *(pytest.param(name, marks=pytest.mark.full) for name in MORE
 
 @pytest.mark.parametrize("name", NAMES)
 def test_promises_hold_for_ever(name, tmp_path):
-    assert holds(ALL[name](), "prove" if ABC else "bmc", tmp_path)
-    if not ABC:
-        pytest.skip(f"they hold for {DEPTH} cycles; for the unbounded proof install Debian's berkeley-abc")
+    assert holds(ALL[name](), "prove", tmp_path)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -91,4 +91,4 @@ def wrap_addresses_early(monkeypatch):
 )
 def test_a_broken_variant_fails(name, damage, monkeypatch, tmp_path):
     damage(monkeypatch)
-    assert not holds(BENCHES[name](), "prove" if ABC else "bmc", tmp_path)
+    assert not holds(BENCHES[name](), "prove", tmp_path)

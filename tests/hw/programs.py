@@ -1,10 +1,12 @@
 """Random integer programs, which reach corners of the hardware that no exporter would write."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from iqflow.hw.plan.block import blocks_of
 from iqflow.hw.plan.design import Design
-from iqflow.hw.plan.options import stage_options
+from iqflow.hw.plan.options import Kind, stage_options
 from iqflow.quant.codes import Codes
 from iqflow.quant.ops import Add, Affine, Conv, Pool, Reduction, Requantize, Reweight, Scaling, Source, Window
 from iqflow.quant.program import InputFormat, Program, Stage
@@ -173,11 +175,19 @@ def random_program(seed):
 
 
 def random_design(program, seed, family):
-    """Any mix of parallelisms, not only those that a planner would choose."""
+    """Any mix of parallelisms and engines, not only those that a planner would choose."""
     rng = np.random.default_rng(seed)
-    options = [stage_options(block, family) for block in blocks_of(program)]
-    plans = tuple(each[rng.integers(len(each))] for each in options)
-    return Design(program, plans, input_bytes=int(rng.choice([4, 4, 8])))
+    plans = []
+    for block in blocks_of(program):
+        variants = defaultdict(list)
+        for plan in (plan for kind in Kind for plan in stage_options(block, family, kind)):
+            if plan.multipliers <= 600:
+                variants[tuple((f.engine, f.wide, f.positions > 1, f.digits > 1) for f in plan.folds)].append(
+                    plan
+                )
+        alike = list(variants.values())[rng.integers(len(variants))]
+        plans.append(alike[rng.integers(len(alike))])
+    return Design(program, tuple(plans), input_bytes=int(rng.choice([4, 4, 8])))
 
 
 def random_bytes(source, frames, seed):

@@ -9,6 +9,7 @@ from iqflow.hw.family import ECP5, ULTRASCALE
 from iqflow.hw.plan.baseline import unfused
 from iqflow.hw.plan.cost import design_cost, part_costs
 from iqflow.hw.plan.dynamic import TooLargeError, solve_exactly
+from iqflow.hw.plan.fold import Fold
 from iqflow.hw.plan.front import pareto_front
 from iqflow.hw.plan.partition import crossing_bits, partition
 from iqflow.hw.plan.pins import parse_pins
@@ -17,7 +18,6 @@ from iqflow.hw.plan.qieo import evolve
 from iqflow.hw.plan.request import Request, choose
 from iqflow.hw.plan.resources import Resources
 from iqflow.hw.plan.solver import Solver
-from iqflow.hw.plan.sweep import Fold
 from iqflow.hw.plan.traffic import buffer_bits, design_traffic
 from iqflow.hw.plan.verdicts import verdicts
 from iqflow.model.catalog import shipped_model
@@ -130,7 +130,7 @@ def test_vgg10_uses_its_multipliers(shared, rate):
 
 
 def test_a_pinned_stage_keeps_its_fold(default):
-    pins = parse_pins(["conv2=4x8x3"], default.program)
+    pins = parse_pins(["conv2=4x8x3"], default.program, ECP5)
     design = Solver(default.program, ECP5, ULX3S, pins=pins).solve(32_768).design
     assert design.plans[1].folds == (Fold(4, 8, 3, lanes=2),)
 
@@ -141,7 +141,7 @@ def test_a_pinned_stage_keeps_its_fold(default):
 )
 def test_bad_pins(default, pin, message):
     with pytest.raises(InputError, match=message):
-        parse_pins([pin], default.program)
+        parse_pins([pin], default.program, ECP5)
 
 
 def test_a_fusion_that_multiplies_the_dsps_is_rejected_with_the_reason():
@@ -151,7 +151,7 @@ def test_a_fusion_that_multiplies_the_dsps_is_rejected_with_the_reason():
     program = compile_model(net.export(net.dense(net.quant(net.node("GlobalAveragePool", x), 8), 3))).program
     solver = Solver(program, ECP5, ULX3S)
     solution = solver.solve(64)
-    (rejected,) = (verdict for verdict in verdicts(solver, solution) if not verdict.fused)
+    (rejected,) = (verdict for verdict in verdicts(solution) if not verdict.fused)
     assert (rejected.between, rejected.bytes_saved) == (("pool", "requantize"), 0)
     assert "DSPs" in rejected.reason
     assert [plan.stage.name for plan in solution.design.plans] == ["conv1", "conv1.2", "dense1"]

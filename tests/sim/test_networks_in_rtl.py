@@ -2,7 +2,7 @@
 
 import pytest
 
-from iqflow.hw.family import ECP5, ICE40, PORTABLE, ULTRASCALE
+from iqflow.hw.family import ECP5, ICE40, PORTABLE, SERIES7, ULTRASCALE
 from iqflow.hw.plan.baseline import unfused
 from iqflow.quant.compiler import compile_model
 from tests.hw.programs import random_bytes, random_design, random_program
@@ -13,7 +13,7 @@ from tests.networks.random_networks import random_network
 from tests.rtl import check_design, design_at
 
 FAMILIES = [ECP5, ULTRASCALE, PORTABLE, ICE40]
-RATES = ["1/16", "1", "1/3", "1/64", "1/7"]
+RATES = ["1/16", "1", "1/3", "1/64", "1/7", "2", "4"]
 # The pitfalls that lie in the hardware. The rest are the compiler's, and reach RTL in the full tier.
 QUICK_CASES = (
     "flatten_order_flatten",
@@ -37,10 +37,13 @@ def test_random_network(seed):
     check_design(design_at(program, RATES[seed % len(RATES)], FAMILIES[seed % len(FAMILIES)]))
 
 
-@pytest.mark.parametrize("seed", tiers(range(40), lambda seed: seed in (1, 13)))
+@pytest.mark.parametrize("seed", tiers(range(60), lambda seed: seed in (1, 13)))
 def test_random_integer_program_at_random_folds(seed):
     program = random_program(seed)
-    check_design(random_design(program, seed, FAMILIES[seed % 3]), random_bytes(program.input, 8, seed))
+    check_design(
+        random_design(program, seed, (ECP5, ULTRASCALE, ICE40, SERIES7)[seed % 4]),
+        random_bytes(program.input, 8, seed),
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,102 @@
+"""Constant weights as pipelined shifts and additions, on whole operands or a digit at a time."""
+
+import numpy as np
+from amaranth import Cat, Const, Module, Shape, Value, unsigned
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from iqflow.hw.plan.adder_graph import Term, adder_graph
+from iqflow.hw.plan.products import AdderProducts
+from iqflow.hw.plan.units import OPERAND_LEAD
+from iqflow.hw.plan.widths import Span
+from iqflow.hw.rtl.bus import delay_pulse, fit, register
+from iqflow.hw.rtl.cells import add, copies
+from iqflow.hw.rtl.engines.step import Step, Sums
+from iqflow.hw.rtl.memory import count_up
+from iqflow.quant.codes import Ints, bits_for
+
+
+def _shape(low: int, high: int) -> Shape:
+    return Shape(bits_for(low, high), low < 0)
+
+
+class ConstantMatrix(wiring.Component):
+    """`sums` = `matrix` @ `values`, for values within `span`, with a register after each addition.
+
+    Throughput: one vector per cycle. Latency: `depth`, which is at least `adder_graph.depth_for` the matrix.
+    """
+
+    def __init__(self, matrix: Ints, span: Span, depth: int, total: Shape) -> None:
+        self._matrix, self._span, self._depth = matrix, span, depth
+        outputs, inputs = matrix.shape
+        super().__init__(
+            {
+                "values": In(data.ArrayLayout(_shape(*span), inputs)),
+                "sums": Out(data.ArrayLayout(total, outputs)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, graph = Module(), adder_graph(self._matrix)
+        ends = [graph.coefficients * end for end in self._span]
+        lows, highs = np.minimum(*ends).sum(1).tolist(), np.maximum(*ends).sum(1).tolist()
+        delayed: list[list[Value]] = [[value] for value in self.values]
+
+        def at(term: Term, level: int) -> Value:
+            line = delayed[term.node]
+            while len(line) <= level - graph.levels[term.node]:
+                line.append(register(m, line[-1], "delayed"))
+            return line[level - graph.levels[term.node]]
+
+        for node, (left, right) in enumerate(graph.adders, len(self.values)):
+            shape, level = _shape(lows[node], highs[node]), graph.levels[node] - 1
+            a, b = (fit(at(term, level).shift_left(term.shift), shape) for term in (left, right))
+            # Below the other's shift, a term's bits pass the adder by.
+            passed = min(right.shift or (0 if right.negative else left.shift), shape.width)
+            upper = add(m, platform, a[passed:], b[passed:], subtract=right.negative)
+            delayed.append([register(m, Cat((a if right.shift else b)[:passed], upper), "sum", shape)])
+        for result, term in zip(self.sums, graph.outputs, strict=True):
+            value = Const(0)
+            if term and term.negative and graph.levels[term.node] < self._depth:
+                value = register(m, -at(term, self._depth - 1), "negated").shift_left(term.shift)
+            elif term:
+                value = at(term, self._depth).shift_left(term.shift)
+                value = -value if term.negative else value
+            m.d.comb += result.eq(value)
+        return m
+
+
+def adder_sums(step: Step) -> Sums:
+    m, products = step.m, step.products
+    assert isinstance(products, AdderProducts)
+    fold, wiring = products.sweep.fold, products.sweep.wiring
+    values, span = step.values, products.value_span
+    if fold.digits > 1:
+        values, span = _digits(step, products), (0, (1 << products.digit_bits) - 1)
+    wires, columns = np.unique(wiring[0], return_inverse=True)
+    matrix = np.zeros((fold.outputs, len(wires)), np.int64)
+    np.put_along_axis(matrix, columns.reshape(fold.outputs, -1), step.table[0], axis=1)
+    graphs = copies(
+        m,
+        step.platform,
+        lambda: ConstantMatrix(matrix, span, products.depth, step.total),
+        fold.positions,
+        "graph",
+    )
+    for graph, taken in zip(graphs, wiring, strict=True):
+        m.d.comb += graph.values.eq(Cat(values[wire] for wire in np.unique(taken).tolist()))
+    return [list(graph.sums) for graph in graphs]
+
+
+def _digits(step: Step, products: AdderProducts) -> list[Value]:
+    """Each operand's digits in turn, the highest first, a cycle after its step."""
+    m, count, bits = step.m, products.sweep.fold.digits, products.digit_bits
+    turn = count_up(m, delay_pulse(m, step.announced, OPERAND_LEAD, "arrived"), count, "digit")
+    digits = []
+    for value in step.values:
+        whole = fit(value, unsigned(count * bits))
+        from_the_top = Cat(whole.word_select(index, bits) for index in reversed(range(count)))
+        digits.append(
+            register(m, Cat(from_the_top[bit::bits].bit_select(turn, 1) for bit in range(bits)), "digit")
+        )
+    return digits
