@@ -23,9 +23,76 @@ from iqflow.hw.verilog import TOP, core_verilog
 
 PRICES = Path(__file__).parents[1] / "hw" / "plan" / "prices.json"
 BOARDS = {"ecp5": "ulx3s", "xcup": "zcu104", "ice40": "icebreaker", "xc7": "arty-a7"}
-FITTED = {"ecp5": range(18), "xcup": range(18), "ice40": range(12), "xc7": range(12)}
+FITTED = {"ecp5": range(15), "xcup": range(15), "ice40": range(15), "xc7": range(5)}
 JUDGED = range(1000, 1005)
 WHOLE_WEIGHT = 3  # A design's total counts for more than a stage, as some logic is put down to a neighbour.
+PULL = 0.08  # Towards the nominal prices, which keeps rare quantities from fitting noise.
+# What each quantity would take if synthesis built it just as it is written.
+NOMINAL = {
+    "lut": dict.fromkeys(
+        [
+            "accumulator_bits",
+            "address_bits",
+            "clamp_bits",
+            "constant_bits",
+            "fixed_search_bits",
+            "flop_ram_bits",
+            "graph_bits",
+            "lane_flips",
+            "offset_bits",
+            "ram_bank_bits",
+            "reader_mux_bits",
+            "replay_bits",
+            "running_sum_bits",
+            "search_bits",
+            "select_bits",
+            "shift_bits",
+            "shifter_bits",
+            "skew_lines",
+            "table_columns",
+            "table_over_16",
+            "tree_bits",
+        ],
+        1,
+    )
+    | {"running_max_bits": 2, "adders": 2, "graph_adders": 2, "ram_cells": 6, "job_bits": 6, "step_bits": 6}
+    | {"stages": 20, "line_buffers": 30, "fifos": 20, "ports": 80, "padding_bits": 1, "pointer_bits": 3},
+    "ff": dict.fromkeys(
+        [
+            "accumulator_bits",
+            "address_bits",
+            "delay_bits",
+            "flop_ram_bits",
+            "graph_bits",
+            "offset_bits",
+            "packer_bits",
+            "ram_bits",
+            "reader_bits",
+            "reader_held_bits",
+            "replay_bits",
+            "result_bits",
+            "running_max_bits",
+            "running_sum_bits",
+            "select_bits",
+            "skew_bits",
+            "skew_lines",
+            "tap_bits",
+            "tree_bits",
+            "weight_bits",
+            "latency",
+        ],
+        1,
+    )
+    | {"search_bits": 3, "job_bits": 4, "step_bits": 4, "stages": 20, "fifos": 15, "ports": 100},
+}
+
+
+def nominal_prices(family, kind):
+    """The 7 series has the logic of UltraScale+, with LUT RAMs of half the width."""
+    if family != "xc7":
+        return NOMINAL[kind]
+    prices = json.loads(PRICES.read_text())["xcup"][kind]
+    return prices | {"ram_cells": prices.get("ram_cells", 0) / 2}
 
 
 def measured_rows(design, meter):
@@ -49,13 +116,20 @@ def fit(board, seeds):
         whole = {name: sum(bill[name] for bill, _ in parts) for bill, _ in parts for name in bill}
         rows += [*parts, (whole, sum((took for _, took in parts), Resources()))]
         weights += [1] * len(parts) + [WHOLE_WEIGHT]
-    names = sorted({name for bill, _ in rows for name, amount in bill.items() if amount} - {"bram"})
+    seen = {name for bill, _ in rows for name, amount in bill.items() if amount} - {"bram"}
+    names = sorted(seen.union(*(nominal_prices(board.family.name, kind) for kind in NOMINAL)))
     amounts = np.array([[bill.get(name, 0) for name in names] for bill, _ in rows], float)
     prices = {}
     for kind in "lut", "ff":
         took = np.array([getattr(resources, kind) for _, resources in rows], float)
         scale = np.array(weights) / (took + 200)  # It is the relative error that matters.
-        solution, _ = nnls(amounts * scale[:, None], took * scale, maxiter=100_000)
+        nominal = np.array([nominal_prices(board.family.name, kind).get(name, 0) for name in names])
+        pull = np.diag(PULL / (nominal + 1))
+        solution, _ = nnls(
+            np.vstack([amounts * scale[:, None], pull]),
+            np.append(took * scale, pull @ nominal),
+            maxiter=100_000,
+        )
         prices[kind] = {
             name: round(float(price), 3) for name, price in zip(names, solution, strict=True) if price
         }

@@ -5,12 +5,12 @@ import numpy as np
 from iqflow.hw.family import ICE40
 from iqflow.hw.plan.block import blocks_of
 from iqflow.hw.plan.design import Design
-from iqflow.hw.plan.options import stage_options
+from iqflow.hw.plan.options import Kind, stage_options
 from iqflow.quant.compiler import compile_model
 from tests.networks.builder import Net
 
 
-def sample_network(seed, widths=(6, 8, 12, 16, 24, 32)):
+def sample_network(seed, widths):
     rng = np.random.default_rng(seed)
     net = Net(2, int(rng.choice([64, 128, 256, 1024])), seed=seed)
     bits, act_bits = [(8, 8), (8, 8), (4, 4), (4, 4), (6, 6), (8, 2), (2, 3)][rng.integers(7)]
@@ -61,16 +61,23 @@ def sample_network(seed, widths=(6, 8, 12, 16, 24, 32)):
 def sample_design(seed, family):
     """Its folds do not depend on the prices, so a new fit finds the old measurements in the cache."""
     rng = np.random.default_rng(seed + 1)
-    program = sample_network(seed, (4, 6, 8, 12, 16)) if family is ICE40 else sample_network(seed)
+    is_unrolled = seed % 5 == 4
+    widths = (3, 4, 6) if is_unrolled else (4, 6, 8, 12, 16) if family is ICE40 else (6, 8, 12, 16, 24, 32)
+    program = sample_network(seed, widths[: 2 if is_unrolled and family is ICE40 else None])
     multipliers = rng.choice([2, 4, 8] if family is ICE40 else [4, 12, 30, 60, 120])
-    menus = [stage_options(block, family) for block in blocks_of(program)]
-    interval = max(
-        program.macs_per_frame // multipliers, *(min(plan.cycles for plan in menu) for menu in menus)
-    )
+    interval = program.macs_per_frame // multipliers
+    if is_unrolled:
+        interval = program.input.length // (1 if family is ICE40 else rng.choice([1, 2]))
     plans = []
-    for menu in menus:
-        able = sorted(
-            (plan for plan in menu if plan.cycles <= interval), key=lambda it: (it.multipliers, it.lanes)
-        )
-        plans.append(able[rng.integers(min(len(able), 3))])
+    for block in blocks_of(program):
+        usual, logic, wide = (stage_options(block, family, kind) for kind in Kind)
+        pace = max(interval, min(plan.cycles for plan in usual + wide))
+        logic = [plan for plan in logic if plan.multipliers * max(fold.digits for fold in plan.folds) <= 300]
+        menus = [logic] * (rng.random() < 0.3) + [usual, wide]
+        able = next(filter(None, ([plan for plan in menu if plan.cycles <= pace] for menu in menus)))
+        able.sort(key=lambda it: (it.multipliers, it.lanes, it.array_dsps * is_unrolled))
+        few = [plan for plan in able if plan.multipliers <= able[0].multipliers * 1.3][
+            : 2 if is_unrolled else 6
+        ]
+        plans.append(few[rng.integers(len(few))])
     return Design(program, tuple(plans), input_bytes=4)

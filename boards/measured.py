@@ -48,7 +48,9 @@ class Meter:
     def total(self, verilog: str, top: str) -> Resources:
         return sum(self.blocks(verilog, top).values(), Resources())
 
-    def routed(self, verilog: str, top: str, input_bytes: int, clock_mhz: float) -> tuple[Resources, float]:
+    def routed(
+        self, verilog: str, top: str, input_bytes: int | None, clock_mhz: float
+    ) -> tuple[Resources, float]:
         """The bare core's resources, and its clock in MHz."""
 
         def measure(folder: Path) -> dict[str, Any]:

@@ -92,7 +92,7 @@ def bare_core(board: Board, clock_mhz: float, input_bytes: int | None, folder: P
     return Job(board, folder, [any_pins, "--freq", str(clock_mhz)], BARE_CLOCK)
 
 
-def route(board: Board, clock_mhz: float, input_bytes: int, folder: Path, seed: int = 1) -> Routed:
+def route(board: Board, clock_mhz: float, input_bytes: int | None, folder: Path, seed: int = 1) -> Routed:
     """Routes the bare core in `NETLIST` once, and leaves `REPORT` and `LOG` in `folder`."""
     job = bare_core(board, clock_mhz, input_bytes, folder)
     routed = job.route(seed, resources_of(sum(job.pack().values(), Counter())))

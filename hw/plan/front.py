@@ -16,7 +16,9 @@ def pareto_front(solver: Solver, chosen: Design) -> list[Design]:
     They are the smallest at each doubling and halving of its rate, and some of lower latency at its own.
     """
     intervals = {max(int(chosen.interval * 2.0**octave), solver.intervals[0]) for octave in _OCTAVES}
-    designs = [found.design for interval in sorted(intervals) if (found := solver.solve(interval))]
+    designs = [
+        found.design for interval in sorted(intervals) if (found := solver.solve(interval, spills=False))
+    ]
     sooner = solver.front(chosen.interval)
     designs += sooner[:: -max(len(sooner) // _MOST_BY_LATENCY, 1)]
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from heapq import merge
 from itertools import combinations, pairwise
 
 from iqflow.hw.family import Family
@@ -17,6 +16,7 @@ Pricing = Callable[[StagePlan], Resources]
 Piece = tuple[int, int]  # A range of the stage's operations.
 
 _MOST_CUTS = 2
+_SPARE_MULTIPLIERS = 1.04
 _LEAST_LUTS = 2  # Per product that LUTs make.
 
 
@@ -64,7 +64,6 @@ class Menu:
         self.catalogue, self.block, self.device, self._spills = catalogue, catalogue.block, device, spills
         self.is_pinned = catalogue.pinned is not None
         self._whole = 0, len(self.block.stage.ops)
-        self._sorted: dict[tuple[Piece, Kind], list[tuple[float, StagePlan]]] = {}
         self._priced: dict[StagePlan, Option] = {}
 
     @cached_property
@@ -108,28 +107,25 @@ class Menu:
         if not any(plan.cycles <= interval for plan in self.catalogue.plans(piece, Kind.DSP)):
             kinds = [Kind.WIDE]
         least, pace = float("inf"), interval if pace is None else pace
-        for floor, plan in merge(*(self._by_floor(piece, kind) for kind in kinds), key=lambda it: it[0]):
+        plans = (plan for kind in kinds for plan in self.catalogue.plans(piece, kind))
+        able = [plan for plan in plans if plan.cycles <= pace and self._allows(plan, interval)]
+        if able and not margin and not self._spills:
+            # A packed block's spare lane is nearly free, but a design for a rate alone should have none idle.
+            fewest = min(plan.multipliers for plan in able)
+            able = [plan for plan in able if plan.multipliers <= fewest * _SPARE_MULTIPLIERS]
+        for floor, plan in sorted(((self._floor(plan), plan) for plan in able), key=lambda it: it[0]):
             if floor > least + margin:
                 return
-            if plan.cycles <= pace and self._allows(plan, interval):
-                if plan not in self._priced:
-                    cost = self.catalogue.cost(plan)
-                    self._priced[plan] = Option((), (plan,), cost, cost.area(self.device))
-                least = min(least, self._priced[plan].area)
-                yield self._priced[plan]
+            if plan not in self._priced:
+                cost = self.catalogue.cost(plan)
+                self._priced[plan] = Option((), (plan,), cost, cost.area(self.device))
+            least = min(least, self._priced[plan].area)
+            yield self._priced[plan]
 
     def _allows(self, plan: StagePlan, interval: int) -> bool:
         """Adders stand in for DSP blocks where the rate leaves a stage no choice but to be unrolled."""
-        has_adders = any(fold.engine is Engine.ADDERS for fold in plan.folds)
-        return self._spills or self.is_pinned or not has_adders or 2 * plan.jobs > interval
-
-    def _by_floor(self, piece: Piece, kind: Kind) -> list[tuple[float, StagePlan]]:
-        if (piece, kind) not in self._sorted:
-            floors = ((self._floor(plan), plan) for plan in self.catalogue.plans(piece, kind))
-            self._sorted[piece, kind] = sorted(floors, key=lambda it: it[0])
-        return self._sorted[piece, kind]
+        return self._spills or self.is_pinned or Engine.ADDERS not in plan.engines or 2 * plan.jobs > interval
 
     def _floor(self, plan: StagePlan) -> float:
-        in_luts = sum(sweep.multipliers for sweep in plan.sweeps.values() if sweep.fold.engine is Engine.LUT)
-        dsps = sum(products.dsps for products in plan.products.values())
-        return dsps / self.device.dsp + in_luts * _LEAST_LUTS / self.device.lut
+        in_luts = plan.multipliers * (plan.engines == {Engine.LUT})
+        return plan.array_dsps / self.device.dsp + in_luts * _LEAST_LUTS / self.device.lut

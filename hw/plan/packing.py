@@ -24,7 +24,6 @@ class Lanes:
     weights: int
     spacing: int
     chain: int
-    top_bits: int  # Of the highest lane, which has no neighbour to keep clear of.
 
     @property
     def count(self) -> int:
@@ -36,7 +35,7 @@ class Lanes:
 
     @property
     def bits(self) -> int:
-        return (self.count - 1) * self.spacing + self.top_bits
+        return self.count * self.spacing
 
     @property
     def bias(self) -> int:
@@ -63,7 +62,7 @@ def lanes_for(
 def _tightest(values: Span, weights: Span, activations: int, count: int, chain: int) -> Lanes:
     ends = [0, *(chain * value * weight for value in values for weight in weights)]
     bits = max(signed_bits(min(ends), max(ends)), bits_for(*values))
-    return Lanes(activations, count, bits, chain, bits)
+    return Lanes(activations, count, bits, chain)
 
 
 def _fits(lanes: Lanes, values: Span, weights: Span, family: Family) -> bool:

@@ -2,10 +2,10 @@
 
 import copy
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 
 from iqflow.hw.family import Family
 from iqflow.hw.plan.bill import nominal_bill
@@ -31,9 +31,8 @@ _UNBOUNDED = 1e9
 _EXACT_BUDGET = 1500
 _QIEO_BUDGET = 1500
 _MOST_ROUNDS = 4
-_MOST_SPILLS = 2
-# Once the DSP blocks run out, each counts for this much of its share: for more, until the rest fits in logic.
-_DSP_WEIGHTS = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 4, 64)
+# Once the DSP blocks run out, each counts for this much of its share, from nearly free to very dear.
+_DSP_WEIGHTS = (1 / 64, 1 / 16, 1 / 4, 1, 4, 64)
 
 
 class Method(Enum):
@@ -47,6 +46,9 @@ class Solution:
     choice: Choice
     method: Method
     menus: list[Menu]  # Those that it was chosen from.
+
+
+_Search = Callable[[int, int | None, Resources | None], tuple[Choice, Method] | None]
 
 
 def estimated(plan: StagePlan) -> Resources:
@@ -83,16 +85,20 @@ class Solver:
         """Limits aside, the stages do not interact: each takes its smallest option that keeps up."""
         return self.assemble(self._unconstrained(interval), self._input_bytes(interval))
 
-    def solve(self, interval: int, latency: int | None = None) -> Solution | None:
-        """The smallest design that fits and meets both figures, in DSP blocks if there are enough."""
-        found = (solver.solve_as_is(interval, latency) for solver in self._in_turn(interval))
-        return next(filter(None, found), None)
+    def solve(self, interval: int, latency: int | None = None, *, spills: bool = True) -> Solution | None:
+        """The smallest design that fits and meets both figures. If DSP blocks run out, it `spills` into logic."""
+        found = self._settle(self._search, interval, latency)
+        if found or not spills or not self._spillers:
+            return found
+        found = self._spillers[0]._settle(self._search_spilled, interval, latency)
+        if found or latency is None or not (spiller := self._balanced(interval)):
+            return found
+        return spiller._settle(spiller._search, interval, latency)
 
-    def solve_as_is(self, interval: int, latency: int | None = None) -> Solution | None:
-        """From this solver's own menus, with no falling back on logic."""
+    def _settle(self, search: _Search, interval: int, latency: int | None) -> Solution | None:
         limit, problem_latency = self.limit and self.limit * self.devices, latency
         for _ in range(_MOST_ROUNDS):
-            if (found := self._search(interval, problem_latency, limit)) is None:
+            if (found := search(interval, problem_latency, limit)) is None:
                 return None
             whole = self.assemble(found[0], self._input_bytes(interval))
             design = partition(whole, self.limit, self.devices) if self.limit else whole
@@ -112,15 +118,16 @@ class Solver:
         """The fastest design that fits, and that needs to be no faster than the interval `least`."""
         least = max(least, self.intervals[0])
         intervals = [least, *(interval for interval in self.intervals if interval > least)]
-        solve = self.solve if spills else self.solve_as_is
+        solve = partial(self.solve, spills=spills)
         first = bisect_left(intervals, True, key=lambda interval: solve(interval) is not None)
         return solve(intervals[first]) if first < len(intervals) else None
 
-    def front(self, interval: int) -> list[Design]:
-        """Designs that fit and keep to `interval`, of growing area and falling latency."""
-        return next(filter(None, (solver.front_as_is(interval) for solver in self._in_turn(interval))), [])
+    def front(self, interval: int, *, spills: bool = False) -> list[Design]:
+        """Designs that fit and keep to `interval`, of growing area and falling latency; then those that spill."""
+        spiller = self._balanced(interval) if spills else None
+        return self._front(interval) + (spiller._front(interval) if spiller else [])
 
-    def front_as_is(self, interval: int) -> list[Design]:
+    def _front(self, interval: int) -> list[Design]:
         problem = self.problem(interval, 0, self.limit and self.limit * self.devices, _UNBOUNDED)
         choices = latency_front(problem, problem.interval_of(self._unconstrained(interval)))
         designs = (self.assemble(choice, problem.input_bytes) for choice in choices)
@@ -141,27 +148,41 @@ class Solver:
         program = cut_program(self.program, [option.cuts for option in choice])
         return Design.of(program, [plan.folds for plan in plans], self.family, input_bytes)
 
-    def _in_turn(self, interval: int) -> Iterator["Solver"]:
-        """Itself, and then those that spill into logic and whose smallest choice fits."""
-        yield self
-        if self.limit and self.family.packs:
-            seen = set()
-            for solver in self._spillers:
-                smallest = solver._unconstrained(interval)
-                plans = tuple(option.plans for option in smallest)
-                if cost_of(smallest).fits(self.limit * self.devices) and plans not in seen:
-                    seen.add(plans)
-                    yield solver
-                    if len(seen) == _MOST_SPILLS:
-                        return
-
     @cached_property
     def _spillers(self) -> list["Solver"]:
-        solvers = [copy.copy(self) for _ in _DSP_WEIGHTS]
-        for solver, weight in zip(solvers, _DSP_WEIGHTS, strict=True):
+        """One for each of `_DSP_WEIGHTS`."""
+        solvers = [copy.copy(self) for _ in _DSP_WEIGHTS if self.limit and self.family.packs]
+        for solver, weight in zip(solvers, _DSP_WEIGHTS, strict=False):
             solver.scale = replace(self.scale, dsp=max(round(self.scale.dsp / weight), 1))
             solver.menus = [Menu(menu.catalogue, solver.scale, spills=True) for menu in self.menus]
         return solvers
+
+    def _balanced(self, interval: int) -> "Solver | None":
+        """The spiller for a search by latency, which needs some of everything left over."""
+        limit = self.limit and self.limit * self.devices
+        thrifty = self._spillers[_DSP_WEIGHTS.index(1) :]
+        return next((it for it in thrifty if cost_of(it._unconstrained(interval)).fits(limit)), None)
+
+    def _search_spilled(
+        self, interval: int, latency: int | None, limit: Resources | None
+    ) -> tuple[Choice, Method] | None:
+        """The least logic that lets the DSP blocks suffice, from what each stage picks at each price of them."""
+        picks, scale = (
+            [spiller._unconstrained(interval) for spiller in self._spillers],
+            self._spillers[0].scale,
+        )
+        options = [
+            sorted(
+                {o.plans: replace(o, area=o.cost.area(scale)) for o in picked}.values(), key=lambda o: o.area
+            )
+            for picked in zip(*picks, strict=True)
+        ]
+        problem = Problem(self.program, options, self._input_bytes(interval), limit, None)
+        try:
+            found, method = solve_exactly(problem, None, _EXACT_BUDGET), Method.EXACT
+        except TooLargeError:
+            found, method = evolve(problem, None, trials=_QIEO_BUDGET), Method.QIEO
+        return (found, method) if found and not replace(problem, latency=latency).violation(found) else None
 
     def _unconstrained(self, interval: int) -> Choice:
         return tuple(menu.options(interval)[0] for menu in self.menus)

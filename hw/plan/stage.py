@@ -8,7 +8,7 @@ import numpy as np
 
 from iqflow.hw.family import Family
 from iqflow.hw.plan.block import Block, pooled_together
-from iqflow.hw.plan.fold import Fold
+from iqflow.hw.plan.fold import Engine, Fold
 from iqflow.hw.plan.products import Products, products_of
 from iqflow.hw.plan.sweep import Sweep, ceil_div
 from iqflow.hw.plan.units import (
@@ -98,7 +98,15 @@ class StagePlan:
         """The least interval that it allows."""
         return max(self.jobs * (self.steps + self.rest), self.sweep.cycles if self.sweep else 0)
 
-    @property
+    @cached_property
+    def engines(self) -> set[Engine]:
+        return {fold.engine for fold in self.folds}
+
+    @cached_property
+    def array_dsps(self) -> int:
+        return sum(products.dsps for products in self.products.values())
+
+    @cached_property
     def multipliers(self) -> int:
         return sum(sweep.multipliers for sweep in self.sweeps.values())
 

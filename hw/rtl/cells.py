@@ -8,7 +8,7 @@ from typing import Any
 from amaranth import Cat, ClockSignal, Const, Instance, Module, ResetSignal, Shape, Signal, Value, signed
 from amaranth.lib import wiring
 
-from iqflow.hw.family import PORTABLE, Family
+from iqflow.hw.family import ECP5, PORTABLE, Family
 from iqflow.hw.plan.packing import CASCADE_BITS
 from iqflow.hw.rtl.bus import delay, fit, register
 
@@ -102,7 +102,13 @@ def cascade(
 
 def add(m: Module, platform: object, a: Value, b: Value, *, subtract: bool) -> Value:
     """The sum or the difference of two values of one width, in that width."""
-    return (a - b if subtract else a + b)[: len(a)]
+    if not isinstance(platform, Cells) or platform.family is not ECP5 or len(a) < 3:
+        return (a - b if subtract else a + b)[: len(a)]
+    total = Signal(len(a), name="total")
+    m.submodules += Instance(
+        f"{platform.prefix}_adder", p_W=len(a), p_SUBTRACT=int(subtract), i_a=a, i_b=b, o_y=total
+    )
+    return total
 
 
 def copies(

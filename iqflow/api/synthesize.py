@@ -202,7 +202,7 @@ def _summary(
 
     path = radio = None
     if best := found.best:
-        path = asdict(best.timing.critical_path)
+        path = asdict(best.timing.critical_path) | {"blocks": list(best.timing.critical_path.blocks)}
         path["stages"] = list(dict.fromkeys(map(title, path["blocks"])))
         if shell and (front_end := shell.spec.radio):
             radio = {

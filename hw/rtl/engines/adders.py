@@ -53,7 +53,15 @@ class ConstantMatrix(wiring.Component):
             a, b = (fit(at(term, level).shift_left(term.shift), shape) for term in (left, right))
             # Below the other's shift, a term's bits pass the adder by.
             passed = min(right.shift or (0 if right.negative else left.shift), shape.width)
-            upper = add(m, platform, a[passed:], b[passed:], subtract=right.negative)
+            if (
+                not right.negative
+                and lows[left.node] >= 0
+                and right.shift
+                and highs[left.node] >> right.shift == 0
+            ):
+                upper = b[passed:]
+            else:
+                upper = add(m, platform, a[passed:], b[passed:], subtract=right.negative)
             delayed.append([register(m, Cat((a if right.shift else b)[:passed], upper), "sum", shape)])
         for result, term in zip(self.sums, graph.outputs, strict=True):
             value = Const(0)

@@ -1,7 +1,7 @@
 // iqflow's own models of the AMD cells of which Yosys has none. They are not AMD's.
 // The behaviour is that of AMD's user guides: UG579 (DSP48E2), UG573 and UG473 (block RAM).
 
-// A × B alone, with any of its A2, B2, M and P registers.
+// A × B or (D + A) × B, alone or added to C or to PCIN, with any of the registers on those paths but A1 and C.
 module iqflow_DSP48E2 (
   input CLK,
   input [29:0] A, ACIN,
@@ -15,29 +15,38 @@ module iqflow_DSP48E2 (
   input CARRYIN, CARRYCASCIN, MULTSIGNIN,
   input CEA1, CEA2, CEB1, CEB2, CEM, CEP, CEAD, CEC, CED, CEALUMODE, CECARRYIN, CECTRL, CEINMODE,
   input RSTA, RSTB, RSTC, RSTD, RSTM, RSTP, RSTALLCARRYIN, RSTALUMODE, RSTCTRL, RSTINMODE,
-  output [47:0] P
+  output [47:0] P, PCOUT
 );
   parameter int AREG = 1, BREG = 1, MREG = 1, PREG = 1, ACASCREG = 1, BCASCREG = 1, ADREG = 1, CREG = 1, DREG = 1;
   parameter int ALUMODEREG = 1, CARRYINREG = 1, CARRYINSELREG = 1, INMODEREG = 1, OPMODEREG = 1;
+  parameter AMULTSEL = "A";
+  localparam bit PRE_ADDS = AMULTSEL == "AD";
 
-  logic signed [26:0] a_held = 0;
-  logic signed [17:0] b_held = 0;
+  logic signed [26:0] a_held = 0, d_held = 0, ad_held = 0;
+  logic signed [17:0] b_early = 0, b_held = 0;
   logic signed [47:0] m_held = 0, p_held = 0;
-  wire signed [47:0] product = (AREG ? a_held : $signed(A[26:0])) * (BREG ? b_held : $signed(B));
-  wire signed [47:0] m = MREG ? m_held : product;
-  assign P = PREG ? p_held : m;
+  wire signed [26:0] a = AREG ? a_held : A[26:0], ad = a + (DREG ? d_held : D);
+  wire signed [26:0] factor = !PRE_ADDS ? a : ADREG ? ad_held : ad;
+  wire signed [47:0] product = factor * (BREG ? b_held : $signed(B));
+  wire [47:0] sum = (MREG ? m_held : product) + (!OPMODE[4] ? 48'b0 : OPMODE[5] ? C : PCIN);
+  assign P = PREG ? p_held : sum;
+  assign PCOUT = P;
 
   initial begin
-    `REQUIRE(AREG < 2 && BREG < 2 && ACASCREG == AREG && BCASCREG == BREG, "two input registers")
+    `REQUIRE(AREG < 2 && ACASCREG == AREG && BCASCREG == BREG, "these input registers")
     `REQUIRE({ALUMODEREG, CARRYINREG, CARRYINSELREG, INMODEREG, OPMODEREG} == 0, "registered modes")
   end
   always @(posedge CLK) begin
-    `REQUIRE(OPMODE == 9'b000000101 && {INMODE, ALUMODE, CARRYINSEL, CARRYIN} == 0, "anything but A * B")
-    `REQUIRE({RSTA, RSTB, RSTM, RSTP} == 0, "resets")
+    `REQUIRE(OPMODE inside {9'b000000101, 9'b000010101} || OPMODE == 9'b000110101 && CREG == 0, "this operation")
+    `REQUIRE(INMODE == {PRE_ADDS, 2'b0} && {ALUMODE, CARRYINSEL, CARRYIN} == 0, "this operation")
+    `REQUIRE({RSTA, RSTB, RSTD, RSTM, RSTP} == 0, "resets")
     if (CEA2) a_held <= A[26:0];
-    if (CEB2) b_held <= B;
+    if (CED) d_held <= D;
+    if (CEAD) ad_held <= ad;
+    if (CEB1) b_early <= B;
+    if (CEB2) b_held <= BREG == 2 ? b_early : B;
     if (CEM) m_held <= product;
-    if (CEP) p_held <= m;
+    if (CEP) p_held <= sum;
   end
 endmodule
 

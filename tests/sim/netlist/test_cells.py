@@ -109,4 +109,4 @@ def test_a_read_that_meets_a_write_goes_wrong(simulate):
 def test_a_mode_that_is_not_covered_stops_the_simulation(simulate):
     done = simulate("+accumulate")
     assert done.returncode != 0
-    assert "does not cover anything but A * B" in done.stdout
+    assert "does not cover this operation" in done.stdout

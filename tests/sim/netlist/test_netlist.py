@@ -4,13 +4,15 @@ from functools import cache
 
 import pytest
 
+from iqflow.boards.synthesis import resources_of
 from iqflow.common.errors import InputError
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.family import FAMILIES, PORTABLE
+from iqflow.hw.plan.cost import design_cost
 from iqflow.hw.verilog import TOP, core_verilog
 from iqflow.sim.netlist.verify import synthesize_netlist, verify_netlist
 from tests.hw.programs import random_bytes
-from tests.sim.netlist.network import design, program
+from tests.sim.netlist.network import design, engines_design, program
 
 # For each family: its DSP, its block RAM and its LUT RAM.
 WANTED = {
@@ -40,6 +42,17 @@ def test_the_netlist_is_bit_exact(family):
     verdict = verdict_on(netlist, sheet)
     assert (verdict.frames, verdict.mismatches, verdict.first_mismatch) == (8, 0, None)
     assert "8 frames bit-exact" in str(verdict)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_netlist_of_every_engine_is_bit_exact(family):
+    chosen = engines_design(FAMILIES[family])
+    netlist = synthesize_netlist(core_verilog(chosen), TOP, chosen.family)
+    codes = random_bytes(chosen.program.input, frames=40, seed=0)
+    verdict = verify_netlist(netlist, Datasheet.of(chosen, TOP), chosen.program, codes)
+    assert (verdict.frames, verdict.mismatches) == (40, 0)
+    assert resources_of(netlist.cells).dsp == design_cost(chosen).dsp
 
 
 @pytest.mark.full
