@@ -23,7 +23,7 @@ from iqflow.quant.codes import bits_for
 
 LAYERS = {"W4A4, 48 × 16": (4, 48, 16), "W8A8, 24 × 16": (8, 24, 16)}
 CUTOFFS = 1, 2  # The adders that da4ml may put between two registers. More only lower its clock.
-WANTED_MHZ = 400
+WANTED_MHZ = 300
 
 
 class Layer(wiring.Component):

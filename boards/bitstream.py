@@ -12,7 +12,7 @@ from pathlib import Path
 from iqflow.boards.board import Board
 from iqflow.boards.floorplan import place_multipliers
 from iqflow.boards.netlist import Netlist
-from iqflow.boards.netlist_edits import absorb_output_registers, copy_register
+from iqflow.boards.netlist_edits import absorb_output_registers, copy_register, open_carry_ends
 from iqflow.boards.pins import Port, lpf, pcf
 from iqflow.boards.routing import LOG, PREPARED, Job, Routed
 from iqflow.boards.shell.chip import Chip
@@ -61,6 +61,7 @@ class Implementation:
         if board.family is ECP5:
             copy_register(netlist, _CORE_RESET)  # nextpnr puts the iCE40's on a global net.
             absorb_output_registers(netlist)
+            open_carry_ends(netlist)
             kind, text = "lpf", lpf(self._ports, board.io_standard)
             text += f'FREQUENCY PORT "oscillator" {board.oscillator_mhz} MHZ;\n'
         else:

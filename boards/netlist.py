@@ -38,6 +38,10 @@ class Netlist:
         nets: dict[str, dict[str, Any]] = self._top["netnames"]
         return nets
 
+    @property
+    def port_bits(self) -> set[int]:
+        return {bit for port in self._top["ports"].values() for bit in port["bits"]}
+
     def write(self, path: Path) -> None:
         """With one name to a net and no source positions, which makes it several times quicker to read."""
         named: set[int] = set()

@@ -1,4 +1,4 @@
-"""Edits of an ECP5 netlist that keep the shell from setting the clock. Neither changes what a cycle does."""
+"""Edits of an ECP5 netlist for speed and size. None changes what a cycle does."""
 
 import copy
 import itertools
@@ -30,6 +30,19 @@ def copy_register(netlist: Netlist, net_name: str) -> None:
             for cell in group[start : start + _SINKS_PER_COPY]:
                 for bits in cell["connections"].values():
                     bits[:] = [new if each == bit else each for each in bits]
+
+
+def open_carry_ends(netlist: Netlist) -> None:
+    """nextpnr spends two logic cells on each end of a carry chain that is wired up, even to no purpose."""
+    read = {bit for cell in netlist.cells.values() for bit in bits_at(cell, "input")} | netlist.port_bits
+    for cell in netlist.cells_of_type("CCU2C").values():
+        ports = cell["connections"]
+        if read.isdisjoint(ports["COUT"]):
+            ports["COUT"] = ["x"]
+        # With D high, the first half passes a carry on only where the upper half of its table has a one.
+        passes_carry = ports["D0"] != ["1"] or int(cell["parameters"]["INIT0"], 2) >> 8
+        if not passes_carry and read.isdisjoint(ports.get("S0", [])) and ports["CIN"] in (["0"], ["1"]):
+            ports["CIN"] = ["x"]
 
 
 def absorb_output_registers(netlist: Netlist) -> None:

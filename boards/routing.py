@@ -11,6 +11,7 @@ from pathlib import Path
 from iqflow.boards.board import Board
 from iqflow.boards.floorplan import place_multipliers
 from iqflow.boards.netlist import Netlist
+from iqflow.boards.netlist_edits import open_carry_ends
 from iqflow.boards.synthesis import NETLIST, resources_of
 from iqflow.boards.timing import Timing
 from iqflow.common.progress import log, waiting
@@ -84,6 +85,7 @@ class Job:
 def bare_core(board: Board, clock_mhz: float, input_bytes: int | None, folder: Path) -> Job:
     """For the core in `NETLIST`. Its ports go to any free pins, or are left open if there may be too few."""
     netlist = Netlist(folder / NETLIST)
+    open_carry_ends(netlist)
     if board.family is not ECP5 or input_bytes is None or input_bytes > _MOST_PINNED_BYTES:
         netlist.keep_only_port(BARE_CLOCK)
     place_multipliers(netlist, board)
