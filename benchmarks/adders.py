@@ -1,6 +1,6 @@
 """Unrolled layers beside da4ml's: the same weights, Yosys and nextpnr, on an ECP5-85F of grade 6.
 
-pip install da4ml; python -m benchmarks.adders
+It needs `pip install da4ml`.
 """
 
 import tempfile
@@ -10,8 +10,8 @@ import numpy as np
 from amaranth import Module, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
-from tabulate import tabulate
 
+from benchmarks.runs import markdown
 from iqflow.boards.catalog import find_board
 from iqflow.boards.measured import Meter
 from iqflow.hw.family import ECP5
@@ -67,7 +67,7 @@ def da4ml_verilog(matrix, bits, cutoff):
         return "\n".join(path.read_text() for path in wanted if "wrapper" not in path.name)
 
 
-def table():
+def table(out):
     meter, rows = Meter(find_board("ulx3s")), []
     for name, (bits, *shape) in LAYERS.items():
         matrix = weights(bits, *shape)
@@ -76,10 +76,4 @@ def table():
         for tool, verilog in designs.items():
             used, mhz = meter.routed(verilog, "layer", None, WANTED_MHZ)
             rows.append([name, tool, f"{used.lut:,}", f"{used.ff:,}", f"{mhz:.0f}", f"{used.lut / mhz:.1f}"])
-    return tabulate(
-        rows, ["layer", "tool", "logic cells", "FFs", "MHz", "cells ÷ MHz"], "github", disable_numparse=True
-    )
-
-
-if __name__ == "__main__":
-    print(table())
+    return markdown(["layer", "tool", "logic cells", "FFs", "MHz", "cells ÷ MHz"], rows)

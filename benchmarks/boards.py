@@ -1,71 +1,45 @@
-"""Builds a shipped model for each board, and prints its resources, clock, throughput and latency.
-
-    python benchmarks/boards.py [BOARD …] [-o DIR]
-
-It takes about half an hour of one core. With -o, the builds are kept, and those already there are reused.
-"""
-
-import argparse
-import os
-import tempfile
-import time
-from pathlib import Path
+"""A shipped model on each board: its resources, clock, throughput and latency."""
 
 import numpy as np
-from tabulate import tabulate
 
-import iqflow
+from benchmarks.runs import RESOURCES, Run, markdown, resources
 from iqflow.api.folder import BuildFolder
 from iqflow.api.target import board_of, shell_for, synthesis_of
 from iqflow.boards.catalog import DEFAULT_BOARD, find_board, shipped_boards
 from iqflow.boards.host.client import connect
 from iqflow.sim.shell.board import Clocks, simulated_board
 
-HEADERS = [
-    "board",
-    "model",
-    "LUTs",
-    "FFs",
-    "DSPs",
-    "block RAMs",
-    "shell LUTs",
-    "clock, MHz",
-    "bitstream, MHz",
-]
-HEADERS += ["MS/s", "latency, µs", "CPU, s"]
+HEADERS = ["board", "model", *RESOURCES, "shell LUTs", "clock, MHz", "bitstream, MHz", "MS/s", "latency, µs"]
 RADIO_BITS = 8
 TIMED_FRAMES = 12
 
 
-def model_for(name: str) -> str:
-    return "default" if name == DEFAULT_BOARD or not find_board(name).nextpnr_flags else "tiny"
+def table(out):
+    return markdown(HEADERS, [row(name, out) for name in shipped_boards() if name != "none"])
 
 
-def row(name: str, folder: Path) -> list[object]:
-    seconds = None
-    if not (folder / "synth.json").exists():
-        began = sum(os.times()[:4])
-        iqflow.build(model_for(name), folder, board=name)
-        iqflow.synthesize(folder)
-        seconds = round(sum(os.times()[:4]) - began)
-    built = BuildFolder.open(folder)
-    found, (mhz, kind) = synthesis_of(built), built.clock()
+def row(name, out):
+    model = "default" if name in (DEFAULT_BOARD, "zynq7020", "arty-a7", "zcu104", "rfsoc4x2") else "tiny"
+    run = Run.built(out / f"{model}-{name}", model, board=name)
+    found, cycles = run.synth(), run.build["predicted"]
+    mhz = found["fmax_mhz"] or find_board(name).clock_mhz
     return [
-        name,
-        model_for(name),
-        *(f"{found[key]:,}" for key in ("lut", "ff", "dsp", "bram")),
-        found["shell"] and f"{found['shell']['lut']:,}",
-        f"{mhz:.1f} {kind}",
+        f"`{name}`",
+        f"`{model}`",
+        *resources(found),
+        found["shell"] and found["shell"]["lut"],
+        f"{mhz:.1f} {'routed' if found['fmax_mhz'] else 'assumed'}",
         found["clock_mhz"] and f"{found['clock_mhz']:.1f}",
-        f"{built.program.input.length * mhz / built.sheet.interval:.3g}",
-        f"{built.sheet.latency / mhz:.3g}",
-        seconds,
+        f"{run.build['frame_samples'] * mhz / cycles['interval_cycles']:.3g}",
+        f"{cycles['latency_cycles'] / mhz:.3g}",
     ]
 
 
-def latency_from_the_pins(folder: Path) -> str:
+def from_the_pins(out):
     """Simulated in the shell, at the bitstream's clock, with the radio just under the core's full rate."""
-    built = BuildFolder.open(folder)
+    run = Run.built(out / f"default-{DEFAULT_BOARD}", "default", board=DEFAULT_BOARD)
+    run.synth()
+    built = BuildFolder.open(run.folder)
     board, core_mhz = board_of(built), synthesis_of(built)["clock_mhz"]
     radio_mhz = 0.999 * core_mhz * built.program.input.length / built.sheet.interval
     spec, clocks = shell_for(built, board, RADIO_BITS), Clocks(board.link_mhz, core_mhz, radio_mhz)
@@ -75,28 +49,6 @@ def latency_from_the_pins(folder: Path) -> str:
             while (stamp := client.listen()[0]).number < TIMED_FRAMES:
                 pass
     worst = max(np.subtract(simulated.results_us[:TIMED_FRAMES], simulated.frames_end_us[:TIMED_FRAMES]))
-    return (
-        f"{board.name}, from the pins, simulated with a radio at {radio_mhz:.3g} MS/s and the core at "
-        f"{core_mhz:.1f} MHz: {worst:.2f} µs, of which the core takes {built.sheet.latency / core_mhz:.2f}; "
-        f"{stamp.dropped} of {stamp.number + 1} frames dropped"
-    )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("boards", nargs="*", default=[name for name in shipped_boards() if name != "none"])
-    parser.add_argument("-o", "--out", type=Path)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
-        out, rows = arguments.out or Path(scratch), []
-        for name in arguments.boards:
-            began = time.monotonic()
-            rows.append(row(name, out / name))
-            print(f"{name}: {time.monotonic() - began:.0f} s", flush=True)
-        print(tabulate(rows, HEADERS, tablefmt="github", disable_numparse=True, missingval="–"), flush=True)
-        if DEFAULT_BOARD in arguments.boards:
-            print(latency_from_the_pins(out / DEFAULT_BOARD))
-
-
-if __name__ == "__main__":
-    main()
+    figures = f"{radio_mhz:.3g}", f"{core_mhz:.1f}", f"{worst:.2f}", f"{built.sheet.latency / core_mhz:.2f}"
+    headers = ["radio, MS/s", "core, MHz", "from the pins, µs", "of which the core", "frames dropped"]
+    return markdown(headers, [[*figures, f"{stamp.dropped} of {stamp.number + 1}"]])

@@ -1,12 +1,9 @@
 """What equalization and bias correction gain on a depthwise-separable network.
 
-    python benchmarks/equalization.py [--seed N]
-
-Trains a small float network on generated signals, quantizes it in each way, and prints the accuracy of
+Trains a small float network on generated signals, quantizes it in each way, and gives the accuracy of
 each QONNX file on the same unseen frames. The network is used just as training left it.
 """
 
-import argparse
 from dataclasses import replace
 from itertools import pairwise
 
@@ -91,9 +88,6 @@ def compare(trained: bytes, seed: int) -> str:
     return tabulate(rows, ["accuracy, %; bits and scales:", *columns], "github", disable_numparse=True)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
+def table(out: object) -> str:
     torch.set_num_threads(1)  # The order of sums, and so the trained weights, depend on the thread count.
-    print(compare(train(arguments.seed), arguments.seed))
+    return compare(train(seed=0), seed=0)

@@ -1,18 +1,16 @@
-"""Fits the planner's prices for LUTs and flip-flops to synthesis, or judges them on other designs.
+"""Fits the planner's prices for LUTs and flip-flops to synthesis, and judges them on other designs.
 
-python -m benchmarks.fit_costs fit [FAMILY ...]      rewrites hw/plan/prices.json
-python -m benchmarks.fit_costs judge [FAMILY ...]    prints the errors, and fails if one is too large
+python -m benchmarks.fit_costs [FAMILY ...]      rewrites hw/plan/prices.json
 """
 
-import argparse
 import json
 import sys
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import nnls
-from tabulate import tabulate
 
+from benchmarks.runs import markdown
 from benchmarks.sample_designs import sample_design
 from iqflow.boards.catalog import find_board
 from iqflow.boards.measured import Meter
@@ -152,40 +150,25 @@ def is_close(estimate, real):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("action", choices=["fit", "judge"])
-    parser.add_argument("families", nargs="*", default=list(BOARDS))
-    arguments = parser.parse_args()
+def table(out):
     rows = []
-    for family in arguments.families:
-        board = find_board(BOARDS[family])
-        if arguments.action == "fit":
-            fitted = {family: fit(board, FITTED[family])}
-            PRICES.write_text(json.dumps(json.loads(PRICES.read_text()) | fitted, indent=1) + "\n")
-            continue
-        for seed, estimate, real in judge(board, JUDGED):
-            errors = (f"{getattr(estimate, kind) / getattr(real, kind) - 1:+.1%}" for kind in ("lut", "ff"))
-            counts = f"{estimate.dsp}/{real.dsp}", f"{estimate.bram}/{real.bram}"
-            rows.append(
-                [family, seed, real.lut, *errors, *counts, "yes" if is_close(estimate, real) else "NO"]
+    for family, name in BOARDS.items():
+        pairs = [(estimate, real) for _, estimate, real in judge(find_board(name), JUDGED)]
+        sizes, worst = sorted(real.lut for _, real in pairs), []
+        for kind in "lut", "ff":
+            worst.append(
+                f"{max((getattr(ours, kind) / getattr(real, kind) - 1 for ours, real in pairs), key=abs):+.1%}"
             )
-    if rows:
-        headers = [
-            "family",
-            "seed",
-            "LUTs",
-            "LUT error",
-            "FF error",
-            "DSP est./real",
-            "BRAM est./real",
-            "close",
+        worst += [
+            max(abs(getattr(ours, kind) - getattr(real, kind)) for ours, real in pairs)
+            for kind in ("dsp", "bram")
         ]
-        print(tabulate(rows, headers, "github"))
-    return int(any(row[-1] == "NO" for row in rows))
+        close = sum(is_close(*pair) for pair in pairs)
+        rows.append([f"`{family}`", f"{sizes[0]:,} to {sizes[-1]:,}", *worst, f"{close} of {len(pairs)}"])
+    return markdown(["family", "LUTs", "worst: LUTs", "FFs", "DSPs", "block RAMs", "within bounds"], rows)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    for name in sys.argv[1:] or BOARDS:
+        fitted = {name: fit(find_board(BOARDS[name]), FITTED[name])}
+        PRICES.write_text(json.dumps(json.loads(PRICES.read_text()) | fitted, indent=1) + "\n")

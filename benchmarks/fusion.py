@@ -1,17 +1,8 @@
-"""What fusion buys: simulates each network fused and as the unfused baseline, at 1/16 sample per clock.
+"""What fusion buys: each network fused and as the unfused baseline, simulated at 1/16 sample per clock."""
 
-python -m benchmarks.fusion [MODEL ...]
-"""
+from benchmarks.runs import VGG10_32, Run, markdown
 
-import sys
-import tempfile
-from pathlib import Path
-
-from tabulate import tabulate
-
-import iqflow
-
-MODELS = ("default", Path(__file__).parents[2] / "shared" / "vgg10_32_w4a4.onnx")
+MODELS = {"`default`": "default", "VGG10-32": VGG10_32}
 FIGURES = {
     "multipliers": "multipliers",
     "traffic, bytes per frame": "traffic_bytes",
@@ -21,24 +12,21 @@ FIGURES = {
 }
 
 
-def measure(model, fuse):
-    with tempfile.TemporaryDirectory() as folder:
-        built = iqflow.build(model, folder, board="none", rate="1/16", fuse=fuse)
-        measured = iqflow.simulate(folder, frames=8)
-    if measured["mismatches"] or any(measured[key] != cycles for key, cycles in built["predicted"].items()):
-        sys.exit(f"{model} is not as predicted, {built['predicted']}:\n{measured}")
-    return built | measured
+def measure(folder, model, *flags):
+    run = Run(folder)
+    return run.step("build", model, "-o", folder, "--board=none", "--rate=1/16", *flags) | run.sim(8)
 
 
-def main():
+def table(out):
     rows = []
-    for model in sys.argv[1:] or MODELS:
-        fused, unfused = measure(model, fuse=True), measure(model, fuse=False)
+    for name, model in MODELS.items():
+        stem = name.strip("`")
+        fused, unfused = (
+            measure(out / f"{stem}-fused", model),
+            measure(out / f"{stem}-unfused", model, "--no-fuse"),
+        )
         for label, key in FIGURES.items():
-            both = (f"{each[key]:,.0f}" for each in (fused, unfused))
-            rows.append([Path(model).stem, label, *both, f"{unfused[key] / fused[key]:.1f}"])
-    print(tabulate(rows, ["network", "figure", "fused", "unfused", "ratio"], "github", disable_numparse=True))
-
-
-if __name__ == "__main__":
-    main()
+            rows.append(
+                [name, label, round(fused[key]), round(unfused[key]), f"{unfused[key] / fused[key]:.1f}"]
+            )
+    return markdown(["network", "figure", "fused", "unfused", "ratio"], rows)

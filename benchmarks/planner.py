@@ -1,23 +1,19 @@
-"""How long planning takes, how well it fills the multipliers, and how QIEO compares with the exact search.
-
-python -m benchmarks.planner
-"""
+"""How long planning takes, how well it fills the multipliers, and how QIEO compares with the exact search."""
 
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from tabulate import tabulate
 
 import iqflow
+from benchmarks.runs import VGG10_32, markdown
 from iqflow.hw.plan.dynamic import solve_exactly
 from iqflow.hw.plan.problem import area_of
 from iqflow.hw.plan.qieo import evolve
 from tests.hw.problems import small_problem
 from tests.networks.builder import Net
 
-VGG10_32 = Path(__file__).parents[2] / "shared" / "vgg10_32_w4a4.onnx"
 PROBLEMS = 20
 
 
@@ -57,19 +53,18 @@ def search_row(options_per_stage):
     return [options_per_stage, optimal, f"{max(gaps):.1%}", *(f"{s:.2f}" for s in np.mean(seconds, 0))]
 
 
-def main():
+def table(out):
     rows = [
-        planning_row("VGG10-32", VGG10_32, board="none", rate=rate) for rate in ("1/64", "1/16", "1/4", "1")
+        planning_row("VGG10-32", VGG10_32, board="zcu104", rate=rate) for rate in ("1/64", "1/16", "1/4", "1")
     ]
     rows.append(planning_row("VGG10-32", VGG10_32, board="zcu104", rate="1/4", latency="2000cycles"))
     with tempfile.TemporaryDirectory() as folder:
         (deep := Path(folder) / "deep.onnx").write_bytes(deep_vgg())
         rows.append(planning_row("100 layers", deep, board="none", rate="1/16"))
     headers = ["network", "request", "interval", "latency", "multipliers", "MACs used", "search", "CPU s"]
-    print(tabulate(rows, headers, "github", disable_numparse=True), end="\n\n", flush=True)
+    return markdown(headers, rows)
+
+
+def searches(out):
     headers = ["options per stage", "QIEO optimal", "worst excess area", "exact, CPU s", "QIEO, CPU s"]
-    print(tabulate([search_row(count) for count in (5, 25)], headers, "github", disable_numparse=True))
-
-
-if __name__ == "__main__":
-    main()
+    return markdown(headers, [search_row(count) for count in (5, 25)])

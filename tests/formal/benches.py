@@ -1,5 +1,7 @@
 """What each component promises, stated at its ports. The solver drives every input, and the reset."""
 
+from itertools import product
+
 import numpy as np
 from amaranth import Array, Assert, Cat, Const, Cover, Module, Mux, Signal, unsigned
 from amaranth.lib import wiring
@@ -7,7 +9,7 @@ from amaranth.lib.wiring import In
 
 from iqflow.hw.rtl.fifo import CreditFifo
 from iqflow.hw.rtl.framer import Framer
-from iqflow.hw.rtl.gearbox import Packer, Reader
+from iqflow.hw.rtl.gearbox import Gatherer, Packer, Reader
 from iqflow.hw.rtl.sequencer import Sequencer, has_credit
 
 # No control depends on data, so narrow codes lose nothing.
@@ -117,6 +119,36 @@ class PackerBench(wiring.Component):
             Assert(packer.o.valid == Cat(dues).any()),
             Cover(has_wrapped & had_gap & dues[0] & ever(m, dues[-1]) & packer.o.payload.as_value().any()),
         ]
+        return m
+
+
+class GathererBench(wiring.Component):
+    """Every code in the range comes out once, position after position, in whatever order it came."""
+
+    def __init__(self, gathering):
+        self.gathering, (lanes, positions) = gathering, gathering.chunk
+        super().__init__({"valid": In(1), "chunk": In(CODE.width * lanes * positions)})
+
+    def elaborate(self, platform):
+        m, plan = Module(), self.gathering
+        (lanes, positions), length, channels = plan.chunk, plan.whole.length, range(plan.start, plan.stop)
+        m.submodules.gatherer = gatherer = Gatherer(plan, CODE, CODE)
+        m.d.comb += [gatherer.i.valid.eq(self.valid), gatherer.i.payload.eq(self.chunk)]
+        per_bundle = -(-plan.whole.channels // lanes)
+        at = counter(m, self.valid, -(-length // positions) * per_bundle)
+
+        dues = []
+        for first in range(0, length, plan.together):
+            held = range(first, min(first + plan.together, length))
+            dues.append(past(m, self.valid & (at == (held[-1] // positions + 1) * per_bundle - 1)))
+            for place, (position, channel) in enumerate(product(held, channels)):
+                kept = Signal(CODE)
+                with m.If(self.valid & (at == position // positions * per_bundle + channel // lanes)):
+                    m.d.sync += kept.eq(
+                        self.chunk.word_select(position % positions * lanes + channel % lanes, CODE.width)
+                    )
+                implies(m, dues[-1], gatherer.o.payload[place] == kept)
+        m.d.comb += [Assert(gatherer.o.valid == Cat(dues).any()), Cover(ever(m, dues[-1]) & dues[0])]
         return m
 
 

@@ -4,13 +4,21 @@ import numpy as np
 import pytest
 
 from iqflow.hw.family import PORTABLE
-from iqflow.hw.plan.link import Cutting, Packing
+from iqflow.hw.plan.link import Chunk, Cutting, Gathering, Packing
 from iqflow.hw.plan.solver import Solver
 from iqflow.hw.rtl import fifo, sequencer
 from iqflow.hw.rtl.player import Player
 from iqflow.hw.rtl.sequencer import Trickle
+from iqflow.quant.codes import Codes
 from iqflow.quant.compiler import compile_model
-from tests.formal.benches import FifoBench, FramerBench, PackerBench, ReaderBench, SequencerBench
+from tests.formal.benches import (
+    FifoBench,
+    FramerBench,
+    GathererBench,
+    PackerBench,
+    ReaderBench,
+    SequencerBench,
+)
 from tests.formal.sby import ABC, holds
 from tests.networks.builder import Net
 
@@ -35,6 +43,7 @@ def framer():
 BENCHES = {
     "fifo": lambda: FifoBench(3),
     "packer": lambda: packer(offered=10, start=2, stop=8, lanes=2, width=4),
+    "gatherer": lambda: GathererBench(Gathering(Codes.uniform(5, 3, 0, 3), 1, 3, Chunk(2, 2), together=4)),
     "reader": lambda: reader(4, 3, starts=[0, 3, 6, 9], sizes=[3, 3, 3, 1]),
     "sequencer": lambda: SequencerBench(
         [2, 0, 1], 2, start=0, most=4, rest=2, trickle=Trickle(np.array([1, 0, 1]), np.array([0, 1]))
@@ -84,6 +93,7 @@ def wrap_addresses_early(monkeypatch):
         ("fifo", wrap_addresses_early),
         ("fifo", count_one_too_many),
         ("packer", play_one_item_late),
+        ("gatherer", play_one_item_late),
         ("reader", play_one_item_late),
         ("sequencer", count_one_too_many),
         ("framer", play_one_item_late),

@@ -101,15 +101,38 @@ def test_default_meets_a_live_radio_on_the_ulx3s(default):
 def test_asked_nothing_it_is_the_fastest_that_fits(default):
     design = choose(default, Request(), "ulx3s").design
     assert design_cost(design).fits(ULX3S)
-    assert default.solve(design.interval - 1) is None
+    assert default.solve(design.interval - 1, spills=False) is None
+    assert not any(engine.is_logic for plan in design.plans for engine in plan.engines)
+
+
+def test_logic_takes_only_what_the_dsps_cannot(default):
+    assert default.solve(8192, spills=False) is None
+    design = default.solve(8192).design
+    assert design_cost(design).fits(ULX3S)
+    assert design_cost(design).dsp > 100
+    assert any(engine.is_logic for plan in design.plans for engine in plan.engines)
+
+
+@pytest.mark.parametrize("rate", [2, 4, 8])
+def test_several_samples_per_clock(default, rate):
+    design = Solver(default.program, ULTRASCALE, None).solve(1024 // rate).design
+    assert (design.interval, design.input_bytes) == (1024 // rate, 2 * rate)
+    assert str(design.plans[0].folds[0]) == f"16×2×7/16@{rate}w:adders"
+    assert default.program.macs_per_frame / (design.interval * design.multipliers) > 0.99
+
+
+def test_vgg10_takes_fewer_dsps_than_finns(shared):
+    design = Solver(compile_model(shared("vgg10_32_w4a4.onnx")).program, ULTRASCALE, None).solve(1024).design
+    assert design.interval == 1024
+    assert design_cost(design).dsp <= 900
 
 
 @pytest.mark.parametrize(
     ("rate", "latency", "cause", "flag"),
     [
-        ("1/2", None, "DSPs of 156", "--rate"),
-        ("4", None, "cycles a frame", "--rate"),
-        ("1/16", "200cycles", "DSPs", "--latency"),
+        ("2", None, "LUTs of 83,640", "--rate"),
+        ("32", None, "cycles a frame", "--rate"),
+        ("1/16", "100cycles", "out of reach, as the", "--latency"),
     ],
 )
 def test_a_refusal_names_the_limit_and_a_request_that_works(default, rate, latency, cause, flag):
@@ -127,6 +150,11 @@ def test_vgg10_uses_its_multipliers(shared, rate):
     assert program.macs_per_frame == 3_345_408
     assert design.interval == 1024 / Fraction(rate)
     assert program.macs_per_frame / (design.interval * design.multipliers) >= 0.9
+
+
+@pytest.mark.parametrize("fold", ["24×16×3/24@2w:adders", "4×8×3/2@2:winograd", "24×16×3/12:adders2"])
+def test_a_fold_can_be_pinned_as_it_is_printed(default, fold):
+    assert str(*parse_pins([f"conv2={fold}"], default.program, ECP5)[1]) == fold
 
 
 def test_a_pinned_stage_keeps_its_fold(default):

@@ -1,0 +1,64 @@
+"""Runs iqflow's commands as a user would, and keeps their results with the time and memory that they took."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tabulate import tabulate
+
+SHARED = Path(__file__).parents[2] / "shared"
+VGG10_32 = SHARED / "vgg10_32_w4a4.onnx"
+VGG10_64 = SHARED / "data" / "models" / "vgg10_w8a8.onnx"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @classmethod
+    def built(cls, folder, model, **flags):
+        run = cls(folder)
+        run.step("build", model, "-o", folder, *(f"--{flag}={value}" for flag, value in flags.items()))
+        return run
+
+    @property
+    def build(self):
+        return self.step("build")
+
+    def sim(self, frames=20):
+        found = self.step("sim", self.folder, f"--frames={frames}")
+        if any(found[key] != cycles for key, cycles in self.build["predicted"].items()):
+            sys.exit(f"{self.folder} is not as predicted, {self.build['predicted']}")
+        return found
+
+    def synth(self, *flags):
+        return self.step("synth", self.folder, *flags)
+
+    def step(self, command, *arguments):
+        """The command's JSON, with its `cpu_seconds` and the `peak_mb` of its largest process."""
+        kept = self.folder.with_name(f"{self.folder.name}.{command}.json")
+        if not kept.exists():
+            line = [sys.executable, "-m", "iqflow", command, *map(str, arguments), "--json"]
+            with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
+                printed = process.stdout.read()
+                _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                sys.exit(f"iqflow {command} failed in {self.folder}")
+            took = {"cpu_seconds": usage.ru_utime + usage.ru_stime, "peak_mb": usage.ru_maxrss / 1024}
+            kept.write_text(json.dumps(json.loads(printed) | took))
+        return json.loads(kept.read_text())
+
+
+def markdown(headers, rows):
+    cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows]
+    return tabulate(cells, headers, "github", disable_numparse=True, missingval="–")
+
+
+def resources(found):
+    return [found[key] for key in ("lut", "ff", "dsp", "bram")]
+
+
+RESOURCES = ["LUTs", "FFs", "DSPs", "block RAMs"]
