@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from iqflow.api.build import build
     from iqflow.api.classify import classify
+    from iqflow.api.doctor import doctor
     from iqflow.api.emulate import emulate
     from iqflow.api.explain import explain
     from iqflow.api.export import export
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from iqflow.api.probe import probe
     from iqflow.api.program import program
     from iqflow.api.quantize import quantize
+    from iqflow.api.report import report
     from iqflow.api.result import Result
     from iqflow.api.run import run
     from iqflow.api.signals import signals
@@ -35,6 +37,7 @@ __all__ = [
     "ToolError",
     "build",
     "classify",
+    "doctor",
     "emulate",
     "explain",
     "export",
@@ -44,6 +47,7 @@ __all__ = [
     "probe",
     "program",
     "quantize",
+    "report",
     "run",
     "signals",
     "simulate",

@@ -10,14 +10,15 @@ from string import Template
 import numpy as np
 from numpy.typing import NDArray
 
+from iqflow.common.errors import ToolError
 from iqflow.hw.datasheet import Datasheet, FifoSheet
 from iqflow.hw.plan.sweep import ceil_div
 from iqflow.hw.plan.timing import transfers_per_frame
 from iqflow.quant.codes import Ints
 from iqflow.quant.program import InputFormat
+from iqflow.sim.probes import Watch, fifo_probes, gauges_of
 from iqflow.sim.verilator import compile_simulator, run_cocotb
 
-_PIECE_BITS = 1024  # Verilator limits the width of one argument of $fwrite.
 _CYCLES_WORTH_OPTIMIZING = 600_000
 _PAD_BYTE = 0x5A  # Not zero, so that a core that fails to ignore it is caught.
 # Only these are reachable from cocotb, which leaves Verilator free to optimize the rest.
@@ -32,6 +33,15 @@ class Traffic:
     idle: float = 0  # The chance of a gap in the input, per cycle.
     stall: float = 0  # The chance of a stall at the output.
     spell: int = 16  # With those, each side also stops for whole spells of about this many cycles.
+    watch: Watch = Watch.NOTHING
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """A gauge has each of `values` from that one of `cycles` on."""
+
+    cycles: Ints
+    values: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +60,7 @@ class Recording:
     last: NDArray[np.bool_]
     winners: Ints
     fifos: list[FifoTrace]
-    fired: list[int]  # Each stage's busy cycles while the last frame came in.
+    gauges: dict[str, Changes]  # Those that were watched, by name.
     hung: bool
     broke_protocol: bool
 
@@ -63,14 +73,17 @@ class Harness:
         self.sheet = sheet
         self.transfers = transfers_per_frame(source, sheet.input_bytes)
         self._linger = sheet.interval + abs(sheet.latency) + 256
+        self._gauges = gauges_of(sheet, verilog)
+        readings = [f"gauges[{n}] = int'({gauge.reading});" for n, gauge in enumerate(self._gauges)]
         text = Template((resources.files(__package__) / "harness.sv").read_text()).substitute(
             top=sheet.top,
             input_bytes=sheet.input_bytes,
             transfers=self.transfers,
-            stages=len(sheet.stages),
+            gauges=len(self._gauges),
             fifos=len(sheet.fifos),
             linger=self._linger,
-            probes="\n".join(f"        {line}" for line in _probes(sheet)),
+            probes="\n".join(f"        {line}" for line in fifo_probes(sheet)),
+            readings="\n".join(f"          {line}" for line in readings),
         )
         visible = "".join(f'public_flat_rw -module "harness" -var "{name}"\n' for name in _VISIBLE)
         sources = {"harness.vlt": f"`verilator_config\n{visible}", "core.v": verilog, "harness.sv": text}
@@ -82,12 +95,14 @@ class Harness:
         frames = codes.reshape(len(codes), -1).astype(np.uint8)
         padding = self.transfers * self.sheet.input_bytes - frames.shape[1]
         words = np.pad(frames, ((0, 0), (0, padding)), constant_values=_PAD_BYTE)
+        watched = [gauge.name for gauge in self._gauges if gauge.watch <= traffic.watch]
         settings = {
             "frames": len(codes),
             "pace": traffic.pace,
             "idle": round(255 * traffic.idle),
             "stall": round(255 * traffic.stall),
             "spell": min(traffic.spell.bit_length() - 1, 30),
+            "watch": len(watched),
             "patience": 8 * (len(self.sheet.stages) * self._linger + traffic.spell + traffic.pace),
         }
         with tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
@@ -96,44 +111,23 @@ class Harness:
             (folder / "input.bin").write_bytes(words.reshape(-1, self.sheet.input_bytes)[:, ::-1].tobytes())
             variables = {"IQFLOW_RUN": json.dumps(settings)}
             run_cocotb(self._simulator, "harness", "iqflow.sim.testbench", folder, variables)
-            return self._read(folder)
+            return self._read(folder, watched)
 
-    def _read(self, folder: Path) -> Recording:
+    def _read(self, folder: Path, watched: list[str]) -> Recording:
+        written, *most_held = [int(line) for line in (folder / "figures.txt").read_text().split()] or [-1]
+        # Verilog's file tasks ignore a full disk, and what they lost would pass for a fault of the core.
+        on_disk = sum(path.stat().st_size for path in folder.glob("*.bin") if path.name != "input.bin")
+        if written != on_disk:
+            raise ToolError(f"the simulator's records in {folder.parent} are cut short; free space there")
         cycles, logits, flags = np.fromfile(folder / "results.bin", "<i4").astype(np.int64).reshape(-1, 3).T
-        figures = [int(line) for line in (folder / "figures.txt").read_text().split()]
-        fired, most_held = figures[: len(self.sheet.stages)], figures[len(self.sheet.stages) :]
+        when, which, values = np.fromfile(folder / "changes.bin", "<i4").astype(np.int64).reshape(-1, 3).T
+        gauges = {name: Changes(when[which == n], values[which == n]) for n, name in enumerate(watched)}
         fifos = [
             _read_trace(folder / f"fifo{index}.bin", fifo, most_held[index])
             for index, fifo in enumerate(self.sheet.fifos)
         ]
         verdict = json.loads((folder / "verdict.json").read_text())
-        return Recording(cycles, logits, flags >> 16 > 0, flags & 0xFFFF, fifos, fired, **verdict)
-
-
-def _probes(sheet: Datasheet) -> list[str]:
-    scopes = [f"dut.part{part}" for part in range(len(sheet.parts))] or ["dut"]
-    lines = [
-        f"fired[{n}] += longint'({scopes[stage.part]}.probe_stage{n}_fires);"
-        for n, stage in enumerate(sheet.stages)
-    ]
-    for n, fifo in enumerate(sheet.fifos):
-        probe = f"{scopes[fifo.part]}.probe_fifo{n}"
-        pieces = [
-            (start, min(_PIECE_BITS, fifo.word_bits - start))
-            for start in range(0, fifo.word_bits, _PIECE_BITS)
-        ]
-        values = ", ".join(
-            f"{32 * ceil_div(bits, 32)}'({probe}_word[{start} +: {bits}])" for start, bits in pieces
-        )
-        lines += [
-            f"if ({probe}_read) held[{n}]--;",
-            f"if ({probe}_written) begin",
-            f'  $fwrite(traces[{n}], "%u{"%u" * len(pieces)}", cycle[31:0], {values});',
-            f"  held[{n}]++;",
-            f"  if (held[{n}] > most_held[{n}]) most_held[{n}] = held[{n}];",
-            "end",
-        ]
-    return lines
+        return Recording(cycles, logits, flags >> 16 > 0, flags & 0xFFFF, fifos, gauges, **verdict)
 
 
 def _read_trace(path: Path, fifo: FifoSheet, most_held: int) -> FifoTrace:

@@ -10,6 +10,7 @@ module harness;
   int run_idle;  // Out of 256, how often the source leaves a gap and the sink stalls.
   int run_stall;
   int run_spell;  // Stalls also come and go in spells of 2**run_spell cycles.
+  int run_watch;  // How many of the gauges to record.
   longint run_patience;  // Cycles without a transfer after which the core counts as hung.
 
   logic clk = 0, rst = 1;
@@ -26,9 +27,10 @@ module harness;
     .m_axis_tuser(m_user)
   );
 
-  int source, results, figures, resetting, frames_out;
+  int source, results, changes, figures, resetting, frames_out;
   int traces[$fifos], held[$fifos], most_held[$fifos];
-  longint fired[$stages], busy[$stages];  // In the frame that is coming in, and in the one before.
+  int gauges[$gauges], noted[$gauges];  // Values whose changes are recorded, and each one's latest record.
+  longint bytes_written;
   longint cycle, offered, quiet;
   logic running = 0, stalled = 0, idle_spell, stall_spell;
   logic [48:0] stalled_word;
@@ -42,12 +44,13 @@ module harness;
     if (start && !running && !done) begin
       source = $$fopen("input.bin", "rb");
       results = $$fopen("results.bin", "wb");
+      changes = $$fopen("changes.bin", "wb");
       foreach (traces[n]) begin
         traces[n] = $$fopen($$sformatf("fifo%0d.bin", n), "wb");
         held[n] = 0;
         most_held[n] = 0;
       end
-      foreach (fired[n]) fired[n] = 0;
+      bytes_written = 0;
       {running, stalled, idle_spell, stall_spell, timed_out, broke_protocol} = 6'b100000;
       {resetting, frames_out} = {32'd4, 32'd0};
       quiet = 0;
@@ -61,9 +64,15 @@ module harness;
       rst <= 0;
       if (cycle >= 0) begin
 $probes
-        if (s_valid && s_ready && s_last) begin
-          busy = fired;
-          foreach (fired[n]) fired[n] = 0;
+        if (run_watch != 0) begin
+$readings
+          for (int n = 0; n < run_watch; n++) begin
+            if (cycle == 0 || gauges[n] != noted[n]) begin
+              $$fwrite(changes, "%u%u%u", cycle[31:0], n, gauges[n]);
+              bytes_written += 12;
+              noted[n] = gauges[n];
+            end
+          end
         end
         if (stalled && (!m_valid || stalled_word != {m_last, m_user, m_data})) broke_protocol = 1;
         stalled = m_valid && !m_ready;
@@ -71,6 +80,7 @@ $probes
         quiet = s_valid && s_ready ? 0 : quiet + 1;
         if (m_valid && m_ready) begin
           $$fwrite(results, "%u%u%u", cycle[31:0], m_data, {15'b0, m_last, m_user});
+          bytes_written += 12;
           if (frames_out < run_frames && m_last) quiet = 0;
           frames_out += int'(m_last);
         end
@@ -97,13 +107,14 @@ $probes
       timed_out = quiet > run_patience;
       if (timed_out || frames_out >= run_frames && quiet > $linger && offered == run_frames * TRANSFERS && !s_valid) begin
         figures = $$fopen("figures.txt", "w");
-        foreach (busy[n]) $$fdisplay(figures, "%0d", busy[n]);
+        $$fdisplay(figures, "%0d", bytes_written);
         foreach (traces[n]) begin
           $$fdisplay(figures, "%0d", most_held[n]);
           $$fclose(traces[n]);
         end
         $$fclose(figures);
         $$fclose(results);
+        $$fclose(changes);
         $$fclose(source);
         running = 0;
         done = 1;

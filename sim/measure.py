@@ -6,6 +6,8 @@ import numpy as np
 
 from iqflow.hw.datasheet import Datasheet
 from iqflow.sim.harness import Recording
+from iqflow.sim.probes import Activity
+from iqflow.sim.timeline import Timeline, cycles_in, last_transfers_due
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,8 @@ class StageFigures:
     name: str
     multipliers: int
     busy_cycles: int
+    starved_cycles: int
+    blocked_cycles: int
     mac_utilization: float | None
     first_word_cycle: int
     last_word_cycle: int
@@ -28,6 +32,7 @@ class Figures:
     latency_cycles: int
     mac_utilization: float
     stages: tuple[StageFigures, ...]
+    fifo_peaks: tuple[int, ...]  # For each of the datasheet's FIFOs.
 
 
 def measure_interval(saturated: Recording) -> int:
@@ -35,20 +40,23 @@ def measure_interval(saturated: Recording) -> int:
     return int(np.diff(saturated.cycles[saturated.last][-2:]).item())
 
 
-def measure(paced: Recording, interval: int, transfers: int, sheet: Datasheet) -> Figures:
+def measure(paced: Recording, timeline: Timeline, interval: int, transfers: int, sheet: Datasheet) -> Figures:
     finished = paced.cycles[paced.last]
     frames = len(finished)
-    due = (np.arange(1, frames + 1) * transfers - 1) * interval // transfers
+    due = last_transfers_due(frames, interval, transfers)
     stages = []
     for index, stage in enumerate(sheet.stages):
         outlets = [pair for pair in zip(sheet.fifos, paced.fifos, strict=True) if pair[0].stream == index + 1]
         written = np.concatenate([trace.cycles.reshape(frames, -1)[-1] for _, trace in outlets]) - due[-1]
         fifo, trace = max(outlets, key=lambda pair: pair[1].most_held)
+        spent = cycles_in(timeline.paced[index])
         stages.append(
             StageFigures(
                 stage.name,
                 stage.multipliers,
-                busy_cycles=paced.fired[index],
+                busy_cycles=spent[Activity.BUSY],
+                starved_cycles=spent[Activity.STARVED],
+                blocked_cycles=spent[Activity.BLOCKED],
                 mac_utilization=stage.macs / (interval * stage.multipliers) if stage.multipliers else None,
                 first_word_cycle=int(written.min()),
                 last_word_cycle=int(written.max()),
@@ -57,4 +65,5 @@ def measure(paced: Recording, interval: int, transfers: int, sheet: Datasheet) -
             )
         )
     utilization = sum(stage.macs for stage in sheet.stages) / max(interval * sheet.multipliers, 1)
-    return Figures(interval, int((finished - due).max()), utilization, tuple(stages))
+    peaks = tuple(trace.most_held for trace in paced.fifos)
+    return Figures(interval, int((finished - due).max()), utilization, tuple(stages), peaks)

@@ -16,10 +16,13 @@ from iqflow.quant.program import Program
 from iqflow.sim.compare import Mismatch, Verdict, compare
 from iqflow.sim.harness import Harness, Recording, Traffic
 from iqflow.sim.measure import Figures, measure, measure_interval
+from iqflow.sim.probes import Watch
+from iqflow.sim.timeline import Timeline, timeline_of
 
 _CODES_PER_RUN = 4_000_000  # Bounds the memory that a run's traces take.
 _CYCLES_PER_RUN = 2_000_000
 _MOST_STALLED_FRAMES = 24
+_WAVE_FRAMES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,8 @@ class Verification:
     faults: tuple[str, ...]  # Hangs and breaches of the stream protocol.
     logits: Ints  # (frames, classes), from the RTL; zero where none came.
     figures: Figures | None  # None if the core loses or adds words.
+    timeline: Timeline | None
+    waves: Recording | None  # If asked for: a few frames, from the first wrong one if there is one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +45,9 @@ class _Outcome:
     recording: Recording
 
 
-def verify(verilog: str, sheet: Datasheet, program: Program, codes: Ints) -> Verification:
+def verify(
+    verilog: str, sheet: Datasheet, program: Program, codes: Ints, *, waves: bool = False
+) -> Verification:
     """`codes` are the input bytes, (frames, length, channels)."""
     logits = np.zeros((len(codes), len(program.classes)), np.int64)
     verdicts, faults = [], set()
@@ -62,33 +69,40 @@ def verify(verilog: str, sheet: Datasheet, program: Program, codes: Ints) -> Ver
     settling = len(sheet.stages) + 3 + 2048 // sheet.interval
     steady = np.arange(settling) % len(codes)
     stalled = np.arange(max(settling, min(len(codes), _MOST_STALLED_FRAMES))) % len(codes)
-    runs = [(frames, Traffic()) for frames in _batches(program, sheet, len(codes), settling)]
+    timed, *others = _batches(program, sheet, len(codes), settling)
+    runs = [(timed, Traffic(watch=Watch.STAGES)), *((frames, Traffic()) for frames in others)]
     runs += [
         (stalled, Traffic(idle=0.3, stall=0.5)),
         # A stall long enough to back every FIFO up to the input, and then a drain at full speed.
         (stalled, Traffic(stall=0.1, spell=len(stalled) * sheet.interval)),
     ]
     harness = Harness(verilog, sheet, program.input, frames=len(codes) + settling + 4 * len(stalled))
-    interval = None
+    flat_out = None
     for index, outcome in enumerate(_in_parallel(run, runs)):
         if note(outcome) and outcome.recording.logits.size == logits[outcome.frames].size:
             logits[outcome.frames] = outcome.recording.logits.reshape(len(outcome.frames), -1)
-            interval = measure_interval(outcome.recording) if index == 0 else interval
+            flat_out = outcome.recording if index == 0 else flat_out
 
-    figures = None
-    if interval:
-        paced = run(steady, Traffic(pace=interval))
+    figures = timeline = None
+    interval = measure_interval(flat_out) if flat_out else sheet.interval
+    if flat_out:
+        paced = run(steady, Traffic(pace=interval, watch=Watch.STAGES))
         if note(paced) and not any(len(trace.cycles) % settling for trace in paced.recording.fifos):
-            figures = measure(paced.recording, interval, harness.transfers, sheet)
+            timeline = timeline_of(paced.recording, flat_out, interval, harness.transfers, sheet)
+            figures = measure(paced.recording, timeline, interval, harness.transfers, sheet)
+    first = next((verdict.first for verdict in verdicts if verdict.first), None)
+    shown = codes[first.frame if first else 0 :][:_WAVE_FRAMES]
     bad_frames = frozenset().union(*(verdict.bad_frames for verdict in verdicts))
     return Verification(
         frames=len(codes),
         exact_frames=len(codes) - len(bad_frames),
         mismatches=sum(verdict.mismatches for verdict in verdicts) + len(faults),
-        first_mismatch=next((verdict.first for verdict in verdicts if verdict.first), None),
+        first_mismatch=first,
         faults=tuple(sorted(faults)),
         logits=logits,
         figures=figures,
+        timeline=timeline,
+        waves=harness.play(shown, Traffic(pace=interval, watch=Watch.EVERYTHING)) if waves else None,
     )
 
 

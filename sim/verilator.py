@@ -10,13 +10,12 @@ from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
 
-import find_libpython
 from cocotb_tools import config
 
 from iqflow.common.errors import ToolError
 from iqflow.common.files import replacing
 from iqflow.common.progress import waiting
-from iqflow.common.tools import cache_folder, find_verilator, run_tool
+from iqflow.common.tools import cache_folder, find_libpython, find_verilator, run_tool
 
 _MOST_CACHED = 64
 _FLAGS = ("--cc", "--exe", "--vpi", "--timing", "-O3", "--prefix", "Vtop", "--timescale", "1ns/1ns")
@@ -60,8 +59,7 @@ def compile_simulator(
 
 def run_cocotb(simulator: Path, top: str, module: str, folder: Path, variables: Mapping[str, str]) -> None:
     """Runs the cocotb tests of the Python module `module`, with `folder` as their working folder."""
-    libpython = os.environ.get("LIBPYTHON_LOC") or find_libpython.find_libpython()
-    if not libpython:
+    if not (libpython := find_libpython()):
         raise ToolError("cocotb needs Python's shared library; install it (python3-dev) or set LIBPYTHON_LOC")
     library_path = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
     env = {

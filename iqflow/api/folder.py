@@ -5,12 +5,15 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeVar
+
+import msgspec
 
 from iqflow.boards.bitstream import BITSTREAMS
 from iqflow.common.errors import InputError
-from iqflow.common.files import read_bytes, write_bytes, write_json
+from iqflow.common.files import json_bytes, read_bytes, write_together
 from iqflow.hw.datasheet import Datasheet
+from iqflow.page.records import Absence, Megahertz, Synthesis
 from iqflow.quant.program import Program
 from iqflow.quant.storage import load_program
 
@@ -20,15 +23,18 @@ MODEL = "model.onnx"
 PROGRAM = "stages.bin"
 BUILD = "build.json"
 HOST_HEAD, HOST_TAIL = "host_head.onnx", "host_tail.onnx"
+TRAIN, ACCURACY, SIM, TRACE, SYNTH = "train.json", "accuracy.json", "sim.json", "trace.json", "synth.json"
+WAVES = "waves.fst"
+REPORT = "report.html"
 _MEASURED = (
-    "sim.json",
-    "tune.json",
-    "synth.json",
-    "nextpnr.json",
-    "yosys.log",
-    "nextpnr.log",
-    *BITSTREAMS.values(),
+    *(ACCURACY, SIM, TRACE, WAVES, "tune.json"),
+    *(SYNTH, "nextpnr.json", "yosys.log", "nextpnr.log", *BITSTREAMS.values()),
 )
+
+_LONGEST_CYCLES = 2**31 - 1  # What the harness can count.
+_DAMAGE = (ValueError, LookupError, TypeError, RecursionError)
+
+Record = TypeVar("Record")
 
 
 def digest(content: bytes) -> str:
@@ -36,33 +42,60 @@ def digest(content: bytes) -> str:
 
 
 def write_build(folder: Path, files: Mapping[str, bytes], summary: Mapping[str, Any]) -> dict[str, Any]:
-    """build.json comes last and has the other files' digests, so that a build cut short is noticed."""
+    """All or nothing. What was measured on another design goes, as it would pass for this one's."""
     stored = {
         "format": FORMAT,
         **summary,
         "sha256": {name: digest(content) for name, content in files.items()},
     }
-    left_over = _listed(folder) - files.keys()
-    for name, content in files.items():
-        if not (folder / name).is_file() or read_bytes(folder / name) != content:
-            write_bytes(folder / name, content)
-            if name == VERILOG:  # What was measured on another design would pass for this one's.
-                for stale in _MEASURED:
-                    (folder / stale).unlink(missing_ok=True)
-    write_json(folder / BUILD, stored)
-    for name in left_over:
-        (folder / name).unlink()
+    wanted, before = {**files, BUILD: json_bytes(stored)}, _previous_build(folder)
+    changed = {name: content for name, content in wanted.items() if _content(folder / name) != content}
+    obsolete = _unedited(folder, before.get("sha256")) - files.keys()
+    if changed:
+        obsolete.add(REPORT)
+    if changed.keys() & {VERILOG, MODEL, PROGRAM} or before.get("board_spec") != stored.get("board_spec"):
+        obsolete.update(_MEASURED)
+    if MODEL in changed:
+        obsolete.add(TRAIN)
+    write_together(folder, changed, obsolete)
     return stored
 
 
-def _listed(folder: Path) -> set[str]:
-    """The files that the build in `folder` wrote, and that nobody has changed since."""
+def _content(path: Path) -> bytes | None:
+    return read_bytes(path) if path.is_file() else None
+
+
+def _previous_build(folder: Path) -> dict[str, Any]:
     try:
-        digests = json.loads((folder / BUILD).read_bytes())["sha256"]
-        written = (path for path in folder.iterdir() if path.name in digests)
-        return {path.name for path in written if digest(path.read_bytes()) == digests[path.name]}
-    except (OSError, ValueError, KeyError, TypeError):
+        return msgspec.json.decode(_content(folder / BUILD) or b"", type=dict[str, Any])
+    except (msgspec.MsgspecError, *_DAMAGE):
+        return {}
+
+
+def _unedited(folder: Path, digests: object) -> set[str]:
+    """The files that a build wrote, and that nobody has changed since."""
+    if not isinstance(digests, dict):
         return set()
+    listed = (path for path in folder.iterdir() if path.name in digests and path.is_file())
+    return {path.name for path in listed if digest(read_bytes(path)) == digests[path.name]}
+
+
+@dataclass(frozen=True)
+class _Cycles:
+    interval_cycles: Annotated[int, msgspec.Meta(ge=1, le=_LONGEST_CYCLES)]
+    latency_cycles: Annotated[int, msgspec.Meta(ge=-_LONGEST_CYCLES, le=_LONGEST_CYCLES)]
+
+
+@dataclass(frozen=True)
+class _Header:
+    """What every command reads of build.json, beside the datasheet."""
+
+    board: str
+    assumed_clock_mhz: Megahertz
+    input_bytes: Annotated[int, msgspec.Meta(ge=4, le=1 << 16, multiple_of=4)]
+    predicted: _Cycles
+    sha256: dict[str, str]
+    host: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,38 +117,78 @@ class BuildFolder:
             stored = json.loads(read_bytes(path / BUILD))
             if stored["format"] != FORMAT:
                 raise InputError(
-                    f"{path / BUILD} has format {stored['format']!r}, but this iqflow reads {FORMAT}; "
+                    f"{path / BUILD} has format {stored['format']!r:.20}, but this iqflow reads {FORMAT}; "
                     f"upgrade iqflow, or {again}"
                 )
+            header = msgspec.convert(stored, _Header)
             for name in MODEL, PROGRAM:
-                if digest(read_bytes(path / name)) != stored["sha256"][name]:
+                if digest(read_bytes(path / name)) != header.sha256[name]:
                     raise InputError(f"{path / name} has changed since the core was built; {again}")
             program, verilog = load_program(read_bytes(path / PROGRAM)), read_bytes(path / VERILOG).decode()
             sheet = Datasheet.from_json(stored)
+            msgspec.convert(msgspec.to_builtins(sheet), Datasheet)  # For the types of its fields.
             sheet.check(program)
-            return cls(
-                path,
-                str(stored["board"]),
-                float(stored["assumed_clock_mhz"]),
-                sheet,
-                program,
-                verilog,
-                tuple(stored.get("host", ())),
-            )
-        except (ValueError, KeyError, TypeError) as error:
+            _check_agreement(sheet, program)
+        except (msgspec.MsgspecError, *_DAMAGE) as error:
             raise InputError(f"the build in {path} is damaged ({error}); {again}") from error
+        return cls(path, header.board, header.assumed_clock_mhz, sheet, program, verilog, header.host)
+
+    @property
+    def verilog_sha256(self) -> str:
+        return digest(self.verilog.encode())
 
     def write_result(self, name: str, content: Mapping[str, Any]) -> dict[str, Any]:
-        stored = {"format": FORMAT, **content, "verilog_sha256": digest(self.verilog.encode())}
-        write_json(self.path / name, stored)
+        return self.write_results({name: content})[name]
+
+    def write_results(self, results: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+        """Stamps each with this Verilog's digest. A report on other Verilog goes."""
+        stamp = self.verilog_sha256
+        stored = {name: {"format": FORMAT, **each, "verilog_sha256": stamp} for name, each in results.items()}
+        obsolete = [] if stamp.encode() in (_content(self.path / REPORT) or b"") else [REPORT]
+        write_together(self.path, {name: json_bytes(each) for name, each in stored.items()}, obsolete)
         return stored
+
+    def read_result(self, name: str, kind: type[Record]) -> Record | Absence:
+        """The result `name`, if it was measured on this very Verilog, or else why there is none."""
+        if (content := _content(self.path / name)) is None:
+            return Absence.NOT_RUN
+        try:
+            stored = msgspec.json.decode(content, type=dict[str, Any])
+            if stored["format"] != FORMAT:
+                return Absence.UNREADABLE
+            if self._is_outdated(name, stored):
+                return Absence.OUTDATED
+            return msgspec.convert(stored, kind)
+        except (msgspec.MsgspecError, *_DAMAGE):
+            return Absence.UNREADABLE
 
     def clock(self) -> tuple[float, str]:
         """The clock as routed, if this very Verilog has been, or else the assumed one."""
-        try:
-            synth = json.loads((self.path / "synth.json").read_bytes())
-            if synth["verilog_sha256"] == digest(self.verilog.encode()) and synth["fmax_mhz"]:
-                return float(synth["fmax_mhz"]), "routed"
-        except (OSError, ValueError, KeyError, TypeError):
-            pass
+        synthesis = self.read_result(SYNTH, Synthesis)
+        if isinstance(synthesis, Synthesis) and synthesis.fmax_mhz:
+            return synthesis.fmax_mhz, "routed"
         return self.clock_mhz, "assumed"
+
+    def _is_outdated(self, name: str, stored: Mapping[str, Any]) -> bool:
+        if name != TRAIN:
+            return bool(name != BUILD and stored["verilog_sha256"] != self.verilog_sha256)
+        # It is written just after its model, and names no digest. Copying a folder shuffles times a little.
+        return (self.path / MODEL).stat().st_mtime > (self.path / TRAIN).stat().st_mtime + 2
+
+
+def _check_agreement(sheet: Datasheet, program: Program) -> None:
+    """Raises ValueError for figures that would stop the harness or the report."""
+    parts = [each.part for each in sheet.stages] + [each.part for each in sheet.fifos]
+    if [each.name for each in sheet.stages] != [each.name for each in program.stages]:
+        raise ValueError("its stages are not those of its model")
+    if not all(0 <= part <= sheet.stages[-1].part < len(sheet.stages) for part in parts):
+        raise ValueError("its devices are impossible")
+    amounts = [n for each in sheet.stages for n in (each.macs, each.multipliers, each.busy_cycles)]
+    amounts += [n for each in sheet.fifos for n in (each.depth, each.predicted_peak)]
+    if not all(0 <= amount < 2**53 for amount in amounts):
+        raise ValueError("its amounts are impossible")
+    for fifo in sheet.fifos:
+        codes = program.streams[fifo.stream]
+        size = codes.length * (fifo.stop - fifo.start)
+        if size % fifo.packets or fifo.code_bits > 64 or fifo.codes_per_word > 1 << 20:
+            raise ValueError("its FIFOs do not suit their streams")

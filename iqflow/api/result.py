@@ -5,6 +5,10 @@ from typing import Any
 
 from tabulate import tabulate
 
+from iqflow.common.text import printable
+
+__all__ = ["Result", "printable", "speed_lines", "table"]
+
 
 class Result(dict[str, Any]):
     """The command's JSON as a dictionary. As a string, it is what the command prints."""
@@ -19,16 +23,16 @@ class Result(dict[str, Any]):
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(self._text)
 
+    def _repr_html_(self) -> str | None:
+        from iqflow.page.notebook import illustrated  # Matplotlib is slow to import.
+
+        return illustrated(self, self._text)
+
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Names on the left, and the rest on the right."""
     cells = [[f"{cell:,}" if isinstance(cell, int) else printable(str(cell)) for cell in row] for row in rows]
     return tabulate(cells, headers, disable_numparse=True, colalign=["left"] + ["right"] * (len(headers) - 1))
-
-
-def printable(text: str) -> str:
-    """A name from a user's file, with anything that a terminal would act on spelled out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def speed_lines(samples: int, interval: int, latency: int, clock_mhz: float, clock_kind: str) -> list[str]:

@@ -2,22 +2,19 @@
 
 from pathlib import Path
 
-import numpy as np
-
+from iqflow.api.accuracy import knows_reference_task, score_reference_task
 from iqflow.api.build import build
 from iqflow.api.folder import MODEL, VERILOG, BuildFolder
 from iqflow.api.models import PathLike
+from iqflow.api.report import report
 from iqflow.api.result import Result
 from iqflow.api.simulate import simulate
-from iqflow.api.stimulus import reference_codes
 from iqflow.api.synthesize import synthesize
 from iqflow.boards.catalog import DEFAULT_BOARD, find_board
 from iqflow.common.errors import InputError
 from iqflow.common.progress import log
 from iqflow.model.captures import open_capture
-from iqflow.quant.golden import run_logits
 
-_SCORED_FRAMES = 2_200
 _USUAL, _SMALL = "default", "tiny"
 
 
@@ -34,6 +31,7 @@ def run(
     The model is the shipped `default`, or `tiny` where that does not fit, unless `config` or `data` is
     given: then it is trained first. Only with a `board` is it synthesized, to a bitstream if that has pins.
     The result has each step's own under "train", "build", "sim" and "synth", or None if it did not run.
+    It ends by writing report.html, whose path is under "report".
     """
     # A slip in these should not come to light only after the training.
     folder, target = Path(out), find_board(board or DEFAULT_BOARD)
@@ -49,12 +47,15 @@ def run(
         name, built = MODEL, build(folder / MODEL, folder, board=board or DEFAULT_BOARD)
     else:
         name, built = _build_shipped(folder, board or DEFAULT_BOARD)
+    if data is None and knows_reference_task(design := BuildFolder.open(folder)):
+        score = score_reference_task(design)
     if trained:
         accuracy, scored = trained["accuracy"], f"{trained['test_frames']:,} unseen frames"
     else:
-        accuracy, scored = _score(folder), f"{_SCORED_FRAMES:,} unseen frames at 10 to 30 dB"
+        accuracy, scored = score.accuracy, f"{score.frames:,} unseen frames at 10 to 30 dB"
     synthesized = synthesize(folder) if board and target.limit else None
     simulated = simulate(folder, input=input)
+    page = report(folder)["report"]
 
     lines = [
         str(simulated),
@@ -63,6 +64,7 @@ def run(
         *([f"resources:  {str(synthesized).splitlines()[0]}"] if synthesized else []),
         f"Verilog:    {folder / VERILOG}",
         *([str(synthesized).splitlines()[-1]] if synthesized and synthesized["bitstream"] else []),
+        f"report:     {page}",
     ]
     content = {
         "model": name,
@@ -71,6 +73,7 @@ def run(
         "build": built,
         "sim": simulated,
         "synth": synthesized,
+        "report": page,
     }
     return Result(content, "\n".join(lines))
 
@@ -82,10 +85,3 @@ def _build_shipped(folder: Path, board: str) -> tuple[str, Result]:
         built = build(_SMALL, folder, board=board)
     log.warning("the model %s does not fit this board, so %s was built", _USUAL, _SMALL)
     return _SMALL, built
-
-
-def _score(folder: Path) -> float:
-    log.info("scoring the golden model")
-    program = BuildFolder.open(folder).program
-    codes, names = reference_codes(program, _SCORED_FRAMES)
-    return float(np.mean(np.array(program.classes)[run_logits(program, codes).argmax(1)] == names))

@@ -6,18 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from iqflow.api.folder import HOST_HEAD, BuildFolder
+from iqflow.api.folder import HOST_HEAD, SIM, TRACE, WAVES, BuildFolder
 from iqflow.api.models import PathLike
 from iqflow.api.result import Result, printable, speed_lines, table
 from iqflow.api.stimulus import CaptureCodes, generated_codes
 from iqflow.api.target import board_of
 from iqflow.common.errors import InputError
+from iqflow.page.records import Sample, Trace
+from iqflow.quant.codes import Ints
 from iqflow.sim.measure import Figures
 from iqflow.sim.netlist.verify import synthesize_netlist, verify_netlist
 from iqflow.sim.verify import Verification, verify
+from iqflow.sim.waves import load_writer, write_waves
 
 DEFAULT_FRAMES = 100
 _NETLIST_FRAMES = 2  # From each end. Gates simulate a hundred times slower.
+_SAMPLED_CLASSES = 24
+_SAMPLED_POSITIONS = 1024
 
 
 def simulate(
@@ -28,6 +33,7 @@ def simulate(
     format: str | None = None,
     level: str = "auto",
     netlist: bool = False,
+    waves: bool = False,
 ) -> Result:
     """Runs the Verilog in `folder` beside the golden model. Writes sim.json there, and returns it.
 
@@ -35,9 +41,12 @@ def simulate(
     them, by default 100, of which the last four are full-scale and all-zero. See `classify` for
     `format` and `level`. A mismatch raises no error: look at the result's "mismatches".
     With `netlist`, the core is synthesized, and its netlist gets the first and last few frames too.
+    With `waves`, waves.fst gets three frames, from the first wrong one if there is one.
     """
     if frames is not None and frames < 1:
         raise InputError(f"cannot simulate {frames} frames; give 1 or more")
+    if waves:
+        load_writer()  # Its absence should not come to light only after the simulation.
     built = BuildFolder.open(Path(folder))
     gates = synthesize_netlist(built.verilog, built.sheet.top, board_of(built).family) if netlist else None
     if input is None:
@@ -50,11 +59,11 @@ def simulate(
             )
         capture = CaptureCodes.open(Path(input), built.program, format=format, level=level)
         codes = np.concatenate([batch.astype(np.int16) for batch in capture.batches(limit=frames)])
-    found = verify(built.verilog, built.sheet, built.program, codes)
+    found = verify(built.verilog, built.sheet, built.program, codes, waves=waves)
     few = codes if len(codes) <= 2 * _NETLIST_FRAMES else codes[np.arange(-_NETLIST_FRAMES, _NETLIST_FRAMES)]
     verdict = gates and verify_netlist(gates, built.sheet, built.program, few.astype(np.int64))
     unmeasured: dict[str, Any] = dict.fromkeys(
-        ["interval_cycles", "latency_cycles", "mac_utilization", "stages"]
+        ["interval_cycles", "latency_cycles", "mac_utilization", "stages", "fifo_peaks"]
     )
     content = {
         "input": None if input is None else Path(input).name,
@@ -66,9 +75,31 @@ def simulate(
         "faults": list(found.faults),
         **(asdict(found.figures) if found.figures else unmeasured),
     }
-    return Result(
-        built.write_result("sim.json", content), _describe(found, built) + (f"\n{verdict}" if verdict else "")
-    )
+    lines = [_describe(found, built), *([str(verdict)] if verdict else [])]
+    trace = Trace(found.timeline, _samples(codes, found.logits))
+    stored = built.write_results({TRACE: asdict(trace), SIM: content})[SIM]
+    if found.waves:
+        write_waves(built.path / WAVES, found.waves, built.sheet)
+        lines.append(f"waves:      {built.path / WAVES}")
+    return Result(stored, "\n".join(lines))
+
+
+def _samples(codes: Ints, logits: Ints) -> tuple[Sample, ...]:
+    """For each class that the core named, the frame of I and Q that won it by the most."""
+    if codes.shape[2] != 2:
+        return ()
+    ranked, winners = np.sort(logits), logits.argmax(1)
+    # Constant and clipped frames win by much, and show nothing.
+    is_signal = np.array([len(np.unique(frame)) > 2 for frame in codes])
+    margins = (ranked[:, -1] - ranked[:, -2:][:, 0] + 1) * (is_signal | (not is_signal.any()))
+    margins *= logits.any(1)
+    samples = []
+    for winner in np.unique(winners[margins > 0])[:_SAMPLED_CLASSES].tolist():
+        frame = int((margins * (winners == winner)).argmax())
+        samples.append(
+            Sample(winner, frame, codes[frame, :_SAMPLED_POSITIONS].astype(np.uint8).tobytes().hex())
+        )
+    return tuple(samples)
 
 
 def _describe(found: Verification, built: BuildFolder) -> str:

@@ -9,16 +9,38 @@ import sys
 from collections.abc import Sequence
 
 import iqflow
-from iqflow.cli import classifying, compiling, hosting, learning
-from iqflow.common.errors import IqflowError
+from iqflow.cli import classifying, compiling, hosting, inspecting, learning
+from iqflow.common.errors import InputError, IqflowError
 
-COMMANDS = (*compiling.COMMANDS, *classifying.COMMANDS, *learning.COMMANDS, *hosting.COMMANDS)
+COMMANDS = (
+    *compiling.COMMANDS,
+    *classifying.COMMANDS,
+    *learning.COMMANDS,
+    *hosting.COMMANDS,
+    *inspecting.COMMANDS,
+)
 
 
-def _parser() -> argparse.ArgumentParser:
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # It would double the time that --help takes.
+
+        print(f"iqflow {version('iqflow')}")
+        parser.exit()
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="iqflow",
         description="Compiles quantized RF classifiers into bit-exact streaming FPGA pipelines.",
+        epilog="example: iqflow run",
+    )
+    parser.add_argument(
+        "--version",
+        action=_Version,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show iqflow's version and exit",
     )
     groups = {"": parser.add_subparsers(title="commands", metavar="COMMAND", required=True)}
     for each in COMMANDS:
@@ -46,29 +68,31 @@ def _parser() -> argparse.ArgumentParser:
         for argument in each.arguments:
             argument.add_to(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
+        command.add_argument("-v", "--verbose", action="store_true", help="show progress also when piped")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = vars(_parser().parse_args(argv))
+    arguments = vars(make_parser().parse_args(argv))
     function, as_json = arguments.pop("function"), arguments.pop("json", False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("iqflow"), logging.StreamHandler()
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if arguments.pop("verbose", False) or sys.stderr.isatty() else logging.WARNING)
     log.propagate = False
     try:
         result = getattr(iqflow, function)(**arguments)
-        print(json.dumps(result, indent=2) if as_json else result, flush=True)
+        _print(json.dumps(result, indent=2) if as_json else str(result))
     except IqflowError as error:
         print(f"iqflow: {error}", file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
         print("iqflow: interrupted; earlier results are as they were", file=sys.stderr)
         return 130
-    except BrokenPipeError:  # The reader has had enough; keep Python from complaining as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # A command that prints as it goes has lost its reader.
+        _drop_stdout()
+        return 0
     except OSError as error:
         print(f"iqflow: {error}; check the path, its permissions and the free space", file=sys.stderr)
         return 2
@@ -77,3 +101,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.setLevel(logging.NOTSET)
         log.propagate = True
     return int(bool(result.get("sim", result).get("mismatches")))
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except OSError as error:
+        _drop_stdout()
+        if not isinstance(error, BrokenPipeError):  # That only means that the reader has had enough.
+            raise InputError(f"cannot write the output: {error.strerror}; send it somewhere else") from error
+
+
+def _drop_stdout() -> None:
+    """Keeps Python from trying again, and complaining, as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -118,6 +118,7 @@ COMMANDS = (
             FORMAT,
             LEVEL,
             switch("--netlist", "synthesize, and simulate the netlist too, on the first few frames"),
+            switch("--waves", "write waves.fst: three frames, from the first wrong one if there is one"),
         ),
         "out --frames 1000",
     ),

@@ -61,6 +61,13 @@ def find_synthesis_tool(name: str) -> Path:
     return Path(found)
 
 
+def find_libpython() -> str | None:
+    """Python's shared library, which cocotb loads into the simulator."""
+    from find_libpython import find_libpython
+
+    return os.environ.get("LIBPYTHON_LOC") or find_libpython()
+
+
 @dataclass(frozen=True)
 class Verilator:
     program: Path
@@ -71,19 +78,28 @@ class Verilator:
 @cache
 def find_verilator() -> Verilator:
     """A recent Verilator from PATH, or else conda-forge's, installed into the cache on first use."""
-    on_path = shutil.which("verilator")
-    if on_path and (found := _usable(Path(on_path), dict(os.environ))):
+    if found := installed_verilator():
         return found
     prefix = cache_folder() / "verilator"
     with FileLock(f"{prefix}.lock"):
         if not (prefix / "installed").exists():
             _install_verilator(prefix)
+    if not (found := installed_verilator()):
+        raise ToolError(f"the Verilator in {prefix} does not run; delete that folder and try again")
+    return found
+
+
+def installed_verilator() -> Verilator | None:
+    on_path = shutil.which("verilator")
+    if on_path and (found := _usable(Path(on_path), dict(os.environ))):
+        return found
+    prefix = cache_folder() / "verilator"
+    if not (prefix / "installed").exists():
+        return None
     # Last on PATH, because the prefix holds a Python of its own.
     env = {**os.environ, "PATH": os.pathsep.join([os.environ.get("PATH", ""), str(prefix / "bin")])}
     env.pop("VERILATOR_ROOT", None)
-    if not (found := _usable(prefix / "bin" / "verilator", env)):
-        raise ToolError(f"the Verilator in {prefix} does not run; delete that folder and try again")
-    return found
+    return _usable(prefix / "bin" / "verilator", env)
 
 
 def _usable(program: Path, env: dict[str, str]) -> Verilator | None:

@@ -1,0 +1,50 @@
+"""One page about a build folder."""
+
+from pathlib import Path
+
+from iqflow.api.folder import ACCURACY, BUILD, REPORT, SIM, SYNTH, TRACE, TRAIN, VERILOG, BuildFolder
+from iqflow.api.models import PathLike
+from iqflow.api.result import Result
+from iqflow.api.target import board_of
+from iqflow.common.errors import InputError
+from iqflow.common.files import write_bytes
+from iqflow.page.findings import Findings
+from iqflow.page.records import Absence, Accuracy, Build, Simulation, Synthesis, Trace, Training
+from iqflow.page.render import render
+from iqflow.page.verdicts import verdicts
+
+
+def report(folder: PathLike) -> Result:
+    """Writes report.html into `folder`: one page, which works offline, on all that was measured there.
+
+    It runs no step itself. One that has not been run, or was run on another design, is shown as that.
+    The result has the page's path under "report", and the state of each step under "steps".
+    """
+    built = BuildFolder.open(Path(folder))
+    if isinstance(build := built.read_result(BUILD, Build), Absence):
+        raise InputError(f"{built.path / BUILD} is damaged; run `iqflow build MODEL -o {built.path}`")
+    findings = Findings(
+        name=built.path.resolve().name,
+        board=board_of(built),
+        program=built.program,
+        sheet=built.sheet,
+        build=build,
+        verilog_sha256=built.verilog_sha256,
+        is_edited=build.sha256.get(VERILOG) != built.verilog_sha256,
+        assumed_mhz=built.clock_mhz,
+        clock=built.clock(),
+        training=built.read_result(TRAIN, Training),
+        accuracy=built.read_result(ACCURACY, Accuracy),
+        simulation=built.read_result(SIM, Simulation),
+        trace=built.read_result(TRACE, Trace),
+        synthesis=built.read_result(SYNTH, Synthesis),
+    ).without_misfits()
+    write_bytes(built.path / REPORT, render(findings).encode())
+    summary = verdicts(findings)
+    content = {
+        "report": str(built.path / REPORT),
+        "steps": findings.steps,
+        "verdicts": {each.topic: {"value": each.value, "detail": each.detail} for each in summary},
+    }
+    lines = [f"{each.topic + ':':12}{each.value} ({each.detail})" for each in summary]
+    return Result(content, "\n".join([*lines, f"{'report:':12}{built.path / REPORT}"]))

@@ -1,0 +1,6 @@
+"""Makes users' text safe to show."""
+
+
+def printable(text: str) -> str:
+    """A name from a user's file, with anything that a terminal would act on spelled out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

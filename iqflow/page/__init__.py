@@ -1,0 +1,1 @@
+"""The report page, and the pictures that it shares with notebooks."""

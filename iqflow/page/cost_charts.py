@@ -1,0 +1,116 @@
+"""Charts of what a design takes, and of what its device allows."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from iqflow.hw.plan.resources import NAMES, Resources
+from iqflow.hw.plan.traffic import Ceilings
+from iqflow.page.canvas import (
+    AMBER,
+    BLUE,
+    FULL,
+    HALF,
+    INK,
+    MUTED,
+    PALE,
+    RULE,
+    VIOLET,
+    add_key,
+    chart,
+    label,
+    name_rows,
+    new_figure,
+)
+from iqflow.page.roofline import Layer
+
+
+@chart
+def roofline_chart(layers: Sequence[Layer], ceilings: Ceilings | None) -> Figure:
+    figure = new_figure(FULL, 380)
+    axes = figure.subplots()
+    fused = np.array([astuple(each.fused or each.unfused) for each in layers])
+    unfused = np.array([astuple(each.unfused) for each in layers])
+    points = np.vstack([fused, unfused])
+    (left, bottom), (right, top) = points.min(0) / (3, 2), points.max(0) * (4, 2.5)
+    if ceilings:
+        ridge = ceilings.macs_per_cycle / ceilings.bytes_per_cycle
+        left, right, top = (
+            min(left, ridge / 3),
+            max(right, ridge * 3),
+            max(top, ceilings.macs_per_cycle * 2.5),
+        )
+        across = np.array([left, ridge, right])
+        axes.plot(across, np.minimum(across * ceilings.bytes_per_cycle, ceilings.macs_per_cycle), color=INK)
+        roof = "roof: {:,} DSPs, {:,.0f} bytes of block RAM a cycle".format(*astuple(ceilings))
+        axes.annotate(roof, (ridge, ceilings.macs_per_cycle), (0, 6), textcoords="offset points")
+    for start, end in zip(unfused, fused, strict=True):
+        axes.plot(*np.transpose([start, end]), color=PALE, zorder=1)
+    if all(each.fused for each in layers):
+        axes.scatter(*fused.T, s=56, color=BLUE, label="fused", zorder=3)
+    axes.scatter(*unfused.T, s=56, facecolor="white", edgecolor=AMBER, linewidth=2, label="unfused", zorder=2)
+    figure.legend(loc="outside upper right", ncols=2)
+    axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="MACs per byte moved", ylabel="MACs per cycle")
+    _make_logarithmic(axes)
+    _name_points(axes, [each.name for each in layers], fused)
+    return figure
+
+
+@chart
+def resources_chart(core: Resources, shell: Resources | None, capacity: Resources, name: str) -> Figure:
+    """`name` says what the core's figures are."""
+    figure = new_figure(HALF, 210)
+    axes, rows = figure.subplots(), range(len(NAMES))
+    inner, outer, there = (np.array(astuple(each)) for each in (core, shell or Resources(), capacity))
+    axes.barh(rows, 1, 0.36, color=RULE)
+    axes.barh(rows, inner / there, 0.36, color=BLUE)
+    axes.barh(rows, outer / there, 0.36, inner / there, color=VIOLET)
+    for row, used, most in zip(rows, inner + outer, there, strict=True):
+        axes.text(0, row - 0.27, f"{used:,} of {most:,}", color=MUTED)
+        axes.text(1, row - 0.27, f"{used / most:.0%}", ha="right")
+    name_rows(axes, NAMES)
+    axes.set(xlim=(0, max(1, *(inner + outer) / there)), ylim=(len(NAMES) - 0.7, -0.7), xticks=[])
+    axes.spines["bottom"].set_visible(False)
+    add_key(figure, {name: BLUE} | ({"shell": VIOLET} if shell else {}))
+    return figure
+
+
+@chart
+def front_chart(rates: Sequence[float], areas: Sequence[float], chosen: Sequence[bool]) -> Figure:
+    figure = new_figure(FULL, 260)
+    axes, points = figure.subplots(), np.transpose([rates, areas])
+    axes.scatter(*points.T, s=40, color=PALE, label="other designs")
+    axes.scatter(*points[np.array(chosen)].T, s=70, color=BLUE, label="chosen")
+    axes.set(xlabel="samples per clock", ylabel="area, in shares of the device")
+    _make_logarithmic(axes)
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+def _make_logarithmic(axes: Axes) -> None:
+    axes.set(xscale="log", yscale="log")
+    for axis in axes.xaxis, axes.yaxis:
+        low, high = axis.get_view_interval()
+        axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
+        axis.set_major_formatter("{x:,g}")
+        axis.set_minor_formatter(NullFormatter())
+    axes.grid()
+
+
+def _name_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
+    """Points that are too close for a name each share one."""
+    groups: list[list[int]] = []
+    places = axes.transData.transform(points)
+    for index in np.argsort(-points[:, 0]).tolist():
+        near = (group for group in groups if (abs(places[group[0]] - places[index]) < (70, 12)).all())
+        if group := next(near, None):
+            group.append(index)
+        else:
+            groups.append([index])
+    for group in groups:
+        text = label(", ".join(names[index] for index in group), 30)
+        axes.annotate(text, points[group[0]], (8, 0), textcoords="offset points", va="center")

@@ -1,0 +1,69 @@
+"""How results look in Jupyter: a picture, over what the command prints."""
+
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from html import escape
+from typing import Any
+
+from iqflow.hw.plan.traffic import Ceilings
+from iqflow.page.cost_charts import front_chart, roofline_chart
+from iqflow.page.pipeline_chart import Box, pipeline_chart
+from iqflow.page.roofline import Layer, Point
+from iqflow.page.timing_charts import latency_chart
+
+
+def illustrated(content: Mapping[str, Any], text: str) -> str | None:
+    """None where there is nothing to draw. The charts are images, which no notebook viewer strips."""
+    images = [
+        f'<img alt="{title}" style="max-width: min(100%, 860px)" '
+        f'src="data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}">'
+        for title, svg in _charts(content).items()
+    ]
+    return (
+        f'{"".join(images)}<pre style="overflow-x: auto; white-space: pre">{escape(text)}</pre>'
+        if images
+        else None
+    )
+
+
+def _charts(content: Mapping[str, Any]) -> dict[str, str]:
+    """A result is known by its keys, as it is in JSON."""
+    match content:
+        case {"before": [source, *_], "stages": stages}:
+            return {"fused stages": pipeline_chart(_boxes(source, stages))}
+        case {"roofline": rows, "ceilings": ceilings, "front": front}:
+            rates = [float(Fraction(each["rate"])) for each in front]
+            charts = {
+                "designs": front_chart(rates, *([each[key] for each in front] for key in ("area", "chosen")))
+            }
+            if layers := _layers(rows):
+                charts["roofline"] = roofline_chart(layers, ceilings and Ceilings(**ceilings))
+            return charts
+        case {"mismatches": 0, "latency_cycles": int(latency), "stages": [*stages]}:
+            names, last_words = ([each[key] for each in stages] for key in ("name", "last_word_cycle"))
+            return {"latency by stage": latency_chart(names, last_words, latency)}
+        case {"sim": {**simulation}}:
+            return _charts(simulation)
+    return {}
+
+
+def _boxes(source: Mapping[str, Any], stages: Sequence[Mapping[str, Any]]) -> list[Box]:
+    rows = {name: row for row, name in enumerate(["input", *(stage["name"] for stage in stages)])}
+    boxes = [Box("input", [], [], [], f"{source['length']}×{source['channels']}")]
+    for stage in stages:
+        added = [op.removeprefix("add ") for op in stage["ops"] if op.startswith("add ")]
+        reads = [rows[name if name in rows else name.rpartition("[")[0]] for name in stage["inputs"] + added]
+        boxes.append(Box(stage["name"], reads, stage["ops"], stage["nodes"], stage["output"]))
+    return boxes
+
+
+def _layers(rows: Sequence[Mapping[str, Any]]) -> list[Layer]:
+    def point(figures: Mapping[str, float]) -> Point:
+        return Point(figures["macs_per_byte"], figures["macs_per_cycle"])
+
+    return [
+        Layer(row["stage"], point(row["fused"]), point(row["unfused"]))
+        for row in rows
+        if row["fused"]["macs"]
+    ]

@@ -1,0 +1,232 @@
+"""What the page shows below the verdicts, or why it cannot."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from math import isfinite
+
+from iqflow.hw.plan.resources import NAMES
+from iqflow.hw.plan.traffic import Ceilings
+from iqflow.page.accuracy_charts import class_chart, confusion_chart, constellation_chart, snr_chart
+from iqflow.page.cost_charts import resources_chart, roofline_chart
+from iqflow.page.findings import Findings
+from iqflow.page.pipeline_chart import Box, pipeline_chart
+from iqflow.page.records import Absence, Accuracy, Simulation, Synthesis, Trace, Training
+from iqflow.page.roofline import layers_of
+from iqflow.page.timing_charts import activity_chart, fifo_chart, latency_chart, timeline_chart
+from iqflow.page.verdicts import missing_score
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """In place of a result. Running `command` would fill it."""
+
+    reason: str
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    body: str | Table | Gap  # A string is a chart.
+    caption: str = ""
+    is_wide: bool = False
+
+
+def sections(findings: Findings) -> dict[str, list[Panel]]:
+    return {
+        "Pipeline": [_pipeline(findings)],
+        "Timing": [*_timeline(findings), *_latency_and_fifos(findings)],
+        "Cost": [
+            _predictions(findings),
+            _resources(findings),
+            *_stage_resources(findings),
+            _roofline(findings),
+        ],
+        "Accuracy": [_by_snr(findings), _confusion(findings), _constellations(findings)],
+    }
+
+
+def _gap(reason: Absence, command: str) -> Gap:
+    return Gap(reason.value.capitalize(), f"iqflow {command}")
+
+
+def _sim_gap(findings: Findings) -> Gap:
+    for result in findings.simulation, findings.trace:
+        if isinstance(result, Absence):
+            return _gap(result, "sim DIR")
+    return Gap("Not measured, as the core loses or adds words")
+
+
+def _pipeline(findings: Findings) -> Panel:
+    sheet, program = findings.sheet, findings.program
+    boxes = [Box("input", [], [], [], str(program.input.codes), f"{sheet.input_bytes} bytes a transfer")]
+    for stage, source in zip(sheet.stages, program.stages, strict=True):
+        effort = [f"device {stage.part}"] * bool(sheet.parts)
+        effort += [f"{stage.multipliers:,} multipliers, fold {stage.fold}"] * bool(stage.multipliers)
+        reads = [each.stream for each in source.sources]
+        boxes.append(Box(stage.name, reads, stage.ops, stage.nodes, stage.output, ", ".join(effort)))
+    caption = (
+        "Each box is one hardware stage, with a FIFO behind it. Its operations run with no buffer between "
+        "them; under them are the model's nodes that they replace. Outputs are positions × channels."
+    )
+    return Panel("Stages, and what was fused", pipeline_chart(boxes), caption, is_wide=True)
+
+
+def _timeline(findings: Findings) -> Iterator[Panel]:
+    title, names = "One frame through the stages", findings.stream_names[1:]
+    if not (findings.timeline and findings.measured):
+        yield Panel(title, _sim_gap(findings), is_wide=True)
+        return
+    caption = (
+        "Simulated, with input as from a radio. A starved stage waits for input; a blocked one has it, and "
+        "waits for what follows. Where a column spans several cycles, it shows their shares."
+    )
+    drawing = timeline_chart(names, findings.timeline.paced, findings.measured.latency)
+    yield Panel(title, drawing, caption, is_wide=True)
+    caption = "Simulated. With input always waiting, what feeds the slowest stage is blocked."
+    yield Panel(
+        "How each stage spends a frame", activity_chart(names, findings.timeline), caption, is_wide=True
+    )
+
+
+def _latency_and_fifos(findings: Findings) -> list[Panel]:
+    titles, sim, names = ("Latency by stage", "FIFO peaks"), findings.simulation, findings.stream_names
+    if not (isinstance(sim, Simulation) and sim.stages and sim.fifo_peaks and findings.measured):
+        return [Panel(title, _sim_gap(findings)) for title in titles]
+    last_words = [stage.last_word_cycle for stage in sim.stages]
+    return [
+        Panel(
+            titles[0],
+            latency_chart(names[1:], last_words, findings.measured.latency),
+            "Simulated: how much later than those before it each stage writes a frame's last word.",
+        ),
+        Panel(
+            titles[1],
+            fifo_chart(names, findings.sheet.fifos, sim.fifo_peaks),
+            "Simulated, with input as from a radio. Depths are rounded up as far as the memory is free.",
+        ),
+    ]
+
+
+def _predictions(findings: Findings) -> Panel:
+    predicted, measured, synthesis = findings.predicted, findings.measured, findings.synthesis
+    unmeasured = findings.simulation.value if isinstance(findings.simulation, Absence) else "not measured"
+    figures: list[tuple[str, float, float | str, str]] = [
+        ("interval, cycles", predicted.interval, measured.interval if measured else unmeasured, ",.0f"),
+        ("latency, cycles", predicted.latency, measured.latency if measured else unmeasured, ",.0f"),
+        ("MACs used", predicted.mac_utilization, measured.mac_utilization if measured else unmeasured, ".1%"),
+    ]
+    found = [synthesis.value] * 4 if isinstance(synthesis, Absence) else astuple(synthesis.resources)
+    figures += zip(NAMES, astuple(findings.build.estimated), found, [",.0f"] * 4, strict=True)
+    fmax = synthesis.value if isinstance(synthesis, Absence) else synthesis.fmax_mhz or "not routed"
+    figures.append(("clock, MHz", findings.assumed_mhz, fmax, ".1f"))
+    rows = [
+        [
+            name,
+            format(before, form),
+            after if isinstance(after, str) else format(after, form),
+            _change(before, after),
+        ]
+        for name, before, after, form in figures
+    ]
+    caption = "Cycles are measured in simulation, the rest by synthesis. The predicted clock is only assumed."
+    return Panel("Predicted and measured", Table(["", "predicted", "measured", "difference"], rows), caption)
+
+
+def _change(predicted: float, measured: float | str) -> str:
+    if isinstance(measured, str):
+        return ""
+    if abs(measured - predicted) < 1e-9:
+        return "none"
+    return (f"{measured / predicted - 1:+.1%}" if predicted else f"{measured:+,.0f}").replace("-", "−")
+
+
+def _resources(findings: Findings) -> Panel:
+    title, synthesis, capacity = "Resources against the board", findings.synthesis, findings.capacity
+    if capacity is None:
+        return Panel(title, Gap("Built for no board"))
+    if isinstance(synthesis, Absence):
+        drawing = resources_chart(findings.build.estimated.resources, None, capacity, "core, predicted")
+        return Panel(title, drawing, f"For the {findings.board.part}. Synthesis: {synthesis.value}.")
+    caption = f"On the {findings.board.part}, {'routed' if synthesis.fmax_mhz else 'synthesized only'}."
+    if path := synthesis.critical_path:
+        caption += (
+            f" The clock is set by {' → '.join(path.stages)}: {path.logic_ns:.1f} ns of logic "
+            f"and {path.routing_ns:.1f} ns of routing."
+        )
+    if synthesis.clock_mhz:
+        caption += f" The bitstream runs the core at {synthesis.clock_mhz:.4g} MHz."
+    shell = synthesis.shell and synthesis.shell.resources
+    return Panel(title, resources_chart(synthesis.resources, shell, capacity, "core"), caption)
+
+
+def _stage_resources(findings: Findings) -> Iterator[Panel]:
+    if isinstance(findings.synthesis, Synthesis):
+        rows = [
+            [each.name, *(f"{n:,}" for n in astuple(each.resources))] for each in findings.synthesis.stages
+        ]
+        caption = "Synthesized. A FIFO counts with the stage that writes it."
+        yield Panel("Resources by stage", Table(["", *NAMES], rows), caption, is_wide=True)
+
+
+def _roofline(findings: Findings) -> Panel:
+    speed = findings.measured or findings.predicted
+    layers = layers_of(findings.program, findings.sheet, speed.interval, is_fused=findings.build.fused)
+    if not layers:
+        return Panel("Roofline", Gap("The model multiplies nothing"), is_wide=True)
+    ceilings = findings.capacity and Ceilings.of(findings.capacity, findings.board.family)
+    caption = f"At the {'simulated' if speed.is_measured else 'predicted'} interval. " + (
+        "Unfused is computed: the same work at the same rate, with a buffer after every operation."
+        if findings.build.fused
+        else "This build is the unfused baseline."
+    )
+    return Panel("Roofline", roofline_chart(layers, ceilings), caption, is_wide=True)
+
+
+def _by_snr(findings: Findings) -> Panel:
+    title = "Accuracy by SNR"
+    score = findings.training if isinstance(findings.training, Training) else findings.accuracy
+    if isinstance(score, Absence):
+        return Panel(title, _gap(missing_score(findings), "run"))
+    points = {float(snr): share for snr, share in score.accuracy_by_snr.items() if isfinite(float(snr))}
+    if not points:
+        return Panel(title, Gap("The data has no SNR labels"))
+    frames = "frames kept back from training" if score is findings.training else "generated frames"
+    return Panel(title, snr_chart(points, len(findings.program.classes)), f"As integers, on {frames}.")
+
+
+def _confusion(findings: Findings) -> Panel:
+    match findings.accuracy, findings.training:
+        case Accuracy() as score, _:
+            caption = "In percent of each class; {:,} generated frames at {:g} to {:g} dB."
+            drawing = confusion_chart(findings.program.classes, score.confusion)
+            return Panel("Confusion matrix", drawing, caption.format(score.frames, *score.snr_db))
+        case _, Training() as score if score.accuracy_by_class:
+            caption = f"On {score.test_frames:,} frames kept back from training. Confusion matrix: not run."
+            return Panel("Accuracy by class", class_chart(score.accuracy_by_class), caption)
+    return Panel("Confusion matrix", _gap(missing_score(findings), "run"))
+
+
+def _constellations(findings: Findings) -> Panel:
+    title, trace, sim, program = (
+        "Sample constellations",
+        findings.trace,
+        findings.simulation,
+        findings.program,
+    )
+    if not (isinstance(trace, Trace) and isinstance(sim, Simulation)):
+        return Panel(title, _sim_gap(findings), is_wide=True)
+    if not trace.samples:
+        return Panel(title, Gap("The core answered no frame of I and Q"), is_wide=True)
+    caption = (
+        "Q against I as the core received them, with no carrier or timing recovery. For each class that it "
+        f"named in {sim.input or 'the generated frames'}, the frame of which it was surest."
+    )
+    drawing = constellation_chart(trace.samples, program.classes, signed=program.input.signed)
+    return Panel(title, drawing, caption, is_wide=True)
