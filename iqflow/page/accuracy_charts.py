@@ -35,10 +35,10 @@ def confusion_chart(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> 
     # The root brings out the rare mistakes.
     axes.imshow(shares, cmap=colours, norm=PowerNorm(0.5, 0, 1), aspect="auto", interpolation="none")
     if len(classes) <= _MOST_NUMBERED_CLASSES:
-        for row, column in np.argwhere(shares >= 0.005):
+        for row, column in np.argwhere(shares):
             ink = "white" if shares[row, column] > 0.5 else INK
             axes.text(
-                column, row, f"{100 * shares[row, column]:.0f}", ha="center", va="center", color=ink, size=11
+                column, row, str(counts[row][column]), ha="center", va="center", color=ink, size=10
             )
     names, size = [label(name, 14) for name in classes], min(12, 220 / len(classes))
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=size)

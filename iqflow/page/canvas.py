@@ -40,7 +40,7 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "legend.handlelength": 1.1,
 }
-_FONTS = "system-ui, 'Segoe UI', 'Liberation Sans', Arial, sans-serif"
+_FONTS = "-apple-system, 'Segoe UI', 'Liberation Sans', Arial, sans-serif"
 
 Arguments = ParamSpec("Arguments")
 

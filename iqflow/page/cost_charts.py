@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.transforms import Bbox
 
 from iqflow.hw.plan.resources import NAMES, Resources
 from iqflow.hw.plan.traffic import Ceilings
@@ -63,7 +64,7 @@ def roofline_chart(layers: Sequence[Layer], ceilings: Ceilings | None) -> Figure
 @chart
 def resources_chart(core: Resources, shell: Resources | None, capacity: Resources, name: str) -> Figure:
     """`name` says what the core's figures are."""
-    figure = new_figure(HALF, 210)
+    figure = new_figure(HALF, 250)
     axes, rows = figure.subplots(), range(len(NAMES))
     inner, outer, there = (np.array(astuple(each)) for each in (core, shell or Resources(), capacity))
     axes.barh(rows, 1, 0.36, color=RULE)
@@ -102,15 +103,14 @@ def _make_logarithmic(axes: Axes) -> None:
 
 
 def _name_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
-    """Points that are too close for a name each share one."""
-    groups: list[list[int]] = []
+    """Each name takes the first free place around its point. In a crowd, some find none."""
     places = axes.transData.transform(points)
-    for index in np.argsort(-points[:, 0]).tolist():
-        near = (group for group in groups if (abs(places[group[0]] - places[index]) < (70, 12)).all())
-        if group := next(near, None):
-            group.append(index)
-        else:
-            groups.append([index])
-    for group in groups:
-        text = label(", ".join(names[index] for index in group), 30)
-        axes.annotate(text, points[group[0]], (8, 0), textcoords="offset points", va="center")
+    taken = [Bbox.from_bounds(x - 4, y - 4, 8, 8) for x, y in places]
+    for name, point, (x, y) in zip(map(label, names), points, places, strict=True):
+        width = 7 * len(name)
+        for offset in (7, -6), (-width, 4), (0, 4), (-width, -17), (0, -17):
+            room = Bbox.from_bounds(x + offset[0], y + offset[1] + 1, width, 10)
+            if not room.count_overlaps(taken):
+                axes.annotate(name, point, offset, textcoords="offset points", va="bottom")
+                taken.append(room)
+                break

@@ -12,7 +12,7 @@ from iqflow.page.canvas import AMBER, BLUE, FULL, GREEN, INK, MUTED, PALE, VIOLE
 _ROW, _BOX = 62, 46
 _LEFT, _OPS_LEFT, _OPS_RIGHT = 44, 200, 730
 _CHARACTER = 7.0  # About the width of one.
-_COLOURS = {"conv": BLUE, "requantize": GREEN, "pool": AMBER, "add": VIOLET}
+_COLOURS = {"conv": BLUE, "dense": BLUE, "requantize": GREEN, "pool": AMBER, "add": VIOLET}
 
 
 @dataclass(frozen=True)

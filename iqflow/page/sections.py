@@ -14,6 +14,7 @@ from iqflow.page.records import Absence, Accuracy, Simulation, Synthesis, Trace,
 from iqflow.page.roofline import layers_of
 from iqflow.page.timing_charts import activity_chart, fifo_chart, latency_chart, timeline_chart
 from iqflow.page.verdicts import missing_score
+from iqflow.quant.ops import Conv, Op, Pool, Window
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,25 @@ def _pipeline(findings: Findings) -> Panel:
     for stage, source in zip(sheet.stages, program.stages, strict=True):
         effort = [f"device {stage.part}"] * bool(sheet.parts)
         effort += [f"{stage.multipliers:,} multipliers, fold {stage.fold}"] * bool(stage.multipliers)
+        ops = list(map(_operation, source.ops))
         reads = [each.stream for each in source.sources]
-        boxes.append(Box(stage.name, reads, stage.ops, stage.nodes, stage.output, ", ".join(effort)))
+        boxes.append(Box(stage.name, reads, ops, stage.nodes, stage.output, ", ".join(effort)))
     caption = (
         "Each box is one hardware stage, with a FIFO behind it. Its operations run with no buffer between "
         "them; under them are the model's nodes that they replace. Outputs are positions × channels."
     )
     return Panel("Stages, and what was fused", pipeline_chart(boxes), caption, is_wide=True)
+
+
+def _operation(op: Op) -> str:
+    match op:
+        case Conv(window=Window(count=1)):
+            return "dense"
+        case Conv():
+            return f"conv {op.window.kernel}"
+        case Pool():
+            return f"{op.reduction.value} pool {op.window.kernel}"
+    return type(op).__name__.lower()
 
 
 def _timeline(findings: Findings) -> Iterator[Panel]:
@@ -89,7 +102,7 @@ def _timeline(findings: Findings) -> Iterator[Panel]:
     )
     drawing = timeline_chart(names, findings.timeline.paced, findings.measured.latency)
     yield Panel(title, drawing, caption, is_wide=True)
-    caption = "Simulated. With input always waiting, what feeds the slowest stage is blocked."
+    caption = "Simulated. With input always waiting, any faster stage ahead of the slowest is blocked."
     yield Panel(
         "How each stage spends a frame", activity_chart(names, findings.timeline), caption, is_wide=True
     )
@@ -204,7 +217,7 @@ def _by_snr(findings: Findings) -> Panel:
 def _confusion(findings: Findings) -> Panel:
     match findings.accuracy, findings.training:
         case Accuracy() as score, _:
-            caption = "In percent of each class; {:,} generated frames at {:g} to {:g} dB."
+            caption = "Counts, of {:,} generated frames at {:g} to {:g} dB."
             drawing = confusion_chart(findings.program.classes, score.confusion)
             return Panel("Confusion matrix", drawing, caption.format(score.frames, *score.snr_db))
         case _, Training() as score if score.accuracy_by_class:

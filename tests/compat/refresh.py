@@ -1,0 +1,72 @@
+"""Writes the stored samples and the snapshot of the public surface anew. See scripts/refresh-compat."""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import iqflow
+from iqflow.boards.protocol import REPLY, FrameStamp, Identity, Kind, Packet, SelfTestReport
+from tests.compat.surface import SAMPLES, SNAPSHOT, breaks, keys_in, surface
+
+PACKETS = {
+    "classify": Packet(Kind.CLASSIFY, 0x7E, bytes([0, 0x7D, 0x7E, 0xFF])),
+    "rejected": Packet(Kind.REJECTED | REPLY, 1),
+    "identity": Packet(Kind.IDENTIFY | REPLY, 2, Identity(b"model...", b"program.", 2048, 11, 12).pack()),
+    "self_test": Packet(Kind.SELF_TEST | REPLY, 3, SelfTestReport(True, 4, 70_000, 16_384).pack()),
+    "listen": Packet(Kind.LISTEN | REPLY, 4, bytes(8) + FrameStamp(1000, 7).pack()),
+}
+# Large, and in other tools' formats.
+_NOT_KEPT = ("report.html", "*.log", "nextpnr.json", "iqflow.bi[nt]")
+
+
+def write_samples(work):
+    """Every step, on a network so small that its files can be kept."""
+    folder, board = work / "build", str(SAMPLES / "board.toml")
+    iqflow.run(folder, config=SAMPLES / "recipe.toml", board=board)
+    (work / "capture.cu8").write_bytes(np.random.default_rng(0).bytes(2 * 32 * 4))
+    answers = iqflow.classify(folder, work / "capture.cu8", logits=True)
+    (work / "classify.json").write_text(json.dumps(answers, indent=2) + "\n")
+    packets = {name: packet.encode().hex() for name, packet in PACKETS.items()}
+    (work / "packets.json").write_text(json.dumps(packets, indent=2) + "\n")
+    for path in [path for pattern in _NOT_KEPT for path in folder.glob(pattern)]:
+        path.unlink()
+
+
+def refuse_breaks(old, new, *, force):
+    if (found := breaks(old, new)) and not force:
+        sys.exit("\n  ".join(["this would break users' scripts; --force accepts that:", *found]))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/refresh-compat")
+    parser.add_argument("--surface-only", action="store_true", help="leave the samples as they are")
+    parser.add_argument("--force", action="store_true", help="accept removals and changes")
+    options = parser.parse_args()
+    now = surface()
+    refuse_breaks(json.loads(SNAPSHOT.read_text()) if SNAPSHOT.exists() else {}, now, force=options.force)
+    SNAPSHOT.write_text(_one_line_per_argument(now))
+    if options.surface_only:
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        write_samples(work := Path(scratch))
+        for part in ".", "build":
+            refuse_breaks(keys_in(SAMPLES / part), keys_in(work / part), force=options.force)
+        shutil.rmtree(SAMPLES / "build", ignore_errors=True)
+        shutil.copytree(work, SAMPLES, dirs_exist_ok=True)
+
+
+def _one_line_per_argument(value, depth=0):
+    if depth == 3 or not value:
+        return json.dumps(value)
+    members = (f"{json.dumps(key)}: {_one_line_per_argument(value[key], depth + 1)}" for key in value)
+    indent = "\n" + " " * depth
+    return f"{{{indent} {f',{indent} '.join(members)}{indent}}}" + "\n" * (not depth)
+
+
+if __name__ == "__main__":
+    main()
