@@ -8,22 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iqflow.common.errors import InputError
-from iqflow.model.captures import Capture
-from iqflow.model.dataset import Floats
+from iqflow.model.arrays import Array
+from iqflow.model.capture import Capture
+from iqflow.model.dataset import Floats, as_channels
 
 Shape = tuple[int, int]
 
 
 def count_frames(capture: Capture, shape: Shape) -> int:
     """Whole frames only: samples left over at the end of a recording are not used."""
+    if not isinstance(capture, Array):
+        _require_iq(capture, shape)
+        _require_length(str(capture.path), capture.samples, shape)
+        return capture.samples // shape[1]
     rows = _rows(capture, shape)
     return len(rows) * int(rows.shape[-1] // shape[1])
 
 
 def is_ready_made(capture: Capture, shape: Shape) -> bool:
     """Whether the file holds separate frames of just this shape, rather than a recording to be cut."""
-    one_signal = capture.format != "npy" or (capture.dtype.kind == "c" and len(capture.shape) == 1)
-    return _rows(capture, shape).shape[-1] == shape[1] and not one_signal
+    if not isinstance(capture, Array) or (capture.dtype.kind == "c" and len(capture.shape) == 1):
+        return False
+    return bool(_rows(capture, shape).shape[-1] == shape[1])
 
 
 def frames_of(
@@ -46,7 +52,10 @@ def frame_powers(capture: Capture, shape: Shape) -> NDArray[np.float64]:
 
 
 def _read(capture: Capture, shape: Shape, start: int, stop: int) -> Floats:
-    rows, length = _rows(capture, shape), shape[1]
+    length = shape[1]
+    if not isinstance(capture, Array):
+        return as_channels(capture.read(start * length, stop * length).reshape(-1, length))
+    rows = _rows(capture, shape)
     per_row = rows.shape[-1] // length
     cut = rows[..., : per_row * length].reshape(*rows.shape[:-1], per_row, length)
     row, column = np.divmod(np.arange(start, stop), per_row)
@@ -61,22 +70,16 @@ def _read(capture: Capture, shape: Shape, start: int, stop: int) -> Floats:
             f"frame {start + finite.argmin()} of {capture.path} holds NaN or infinity; "
             f"check that the file really is {capture.format}, or cut that part out"
         )
-    frames -= capture.zero
-    frames /= capture.full_scale
     return frames
 
 
-def _rows(capture: Capture, shape: Shape) -> NDArray[Any]:
+def _rows(capture: Array, shape: Shape) -> NDArray[Any]:
     """The file as rows of a frame or more: (rows, channels, samples), or (rows, samples) if complex."""
     channels, length = shape
     stored = capture.stored()
-    if capture.format != "npy" or capture.dtype.kind == "c":
-        if channels != 2:
-            raise InputError(
-                f"{capture.path} holds I and Q, but the model takes {channels} × {length} values; "
-                f"give a real .npy array shaped (N, {channels}, {length})"
-            )
-        rows = stored.T[None] if capture.format != "npy" else _complex_rows(stored, length)
+    if capture.dtype.kind == "c":
+        _require_iq(capture, shape)
+        rows = _complex_rows(stored, length)
     else:
         rows = _flat_rows(stored, length) if channels == 1 else _channel_rows(stored, shape)
     if rows is None:
@@ -85,13 +88,27 @@ def _rows(capture: Capture, shape: Shape) -> NDArray[Any]:
             f"{channels} × {length} values; save it shaped (N, {channels}, {length})"
             + (", or as one complex array" if channels == 2 else "")
         )
-    if rows.shape[-1] < length:
-        holder = f"each frame of {capture.path}" if len(rows) > 1 else str(capture.path)
+    _require_length(
+        f"each frame of {capture.path}" if len(rows) > 1 else str(capture.path), rows.shape[-1], shape
+    )
+    return rows
+
+
+def _require_iq(capture: Capture, shape: Shape) -> None:
+    channels, length = shape
+    if channels != 2:
         raise InputError(
-            f"{holder} has {rows.shape[-1]} samples, but the model takes {length} at a time; "
+            f"{capture.path} holds I and Q, but the model takes {channels} × {length} values; "
+            f"give a real .npy array shaped (N, {channels}, {length})"
+        )
+
+
+def _require_length(holder: str, samples: int, shape: Shape) -> None:
+    if samples < shape[1]:
+        raise InputError(
+            f"{holder} has {samples} samples, but the model takes {shape[1]} at a time; "
             "give a longer recording, or use a model for shorter frames"
         )
-    return rows
 
 
 def _complex_rows(stored: NDArray[Any], length: int) -> NDArray[Any] | None:

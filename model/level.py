@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iqflow.common.errors import InputError
-from iqflow.model.captures import Capture
+from iqflow.model.arrays import Array
+from iqflow.model.capture import Capture
 from iqflow.model.dataset import Floats
 from iqflow.model.framing import Shape, frames_of, is_ready_made, power_of
 
@@ -75,7 +76,7 @@ def to_model_units(frames: Floats, level: Level) -> Floats:
 
 
 def _automatic(capture: Capture, shape: Shape, model: ModelInput) -> Mode:
-    if not is_ready_made(capture, shape):
+    if not isinstance(capture, Array) or not is_ready_made(capture, shape):
         return "rms"
     survey = _Survey.of(capture, shape)
     # Wider integers than the core's input takes are a converter's samples, not codes.

@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 from iqflow.api.models import PathLike
 from iqflow.common.errors import InputError
 from iqflow.common.progress import log
-from iqflow.model.captures import Capture, open_capture
+from iqflow.model.arrays import Array
+from iqflow.model.capture import Capture
+from iqflow.model.captures import open_capture
 from iqflow.model.framing import Shape, frame_powers, frames_of, is_ready_made
 from iqflow.model.signals import reference_frames
 from iqflow.model.silence import silent_frames
@@ -35,16 +37,6 @@ class Sample:
     labels: Ints  # −1 where the class is unknown, or is none of the model's.
     rms: float | None  # For a model of I and Q.
     description: str
-
-
-@dataclass(frozen=True)
-class _InMemory(Capture):
-    """An array, so that it is framed and checked just as an .npy file is."""
-
-    array: NDArray[Any] = field(kw_only=True)
-
-    def stored(self) -> NDArray[Any]:
-        return self.array
 
 
 def load_sample(
@@ -146,7 +138,7 @@ def _in_memory(path: Path, array: NDArray[Any]) -> Capture:
         raise InputError(
             f"{path} has the shape {array.shape} and type {array.dtype}; give an array of frames of numbers"
         )
-    return _InMemory(path, "npy", array.dtype, array.shape, None, array=array)
+    return Array(path=path, format="npy", values=array)
 
 
 def _read_rows(capture: Capture, shape: Shape, rows: Ints) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from iqflow.common.errors import InputError
-from iqflow.model.captures import FORMATS, open_capture
+from iqflow.model.captures import open_capture
 from iqflow.model.file_names import sample_rate_in_name
 from iqflow.model.framing import count_frames, frame_powers, frames_of, is_ready_made
 
@@ -122,12 +122,12 @@ BAD_FILES = [
     ("a.cu8", b"", "is empty"),
     ("a.cf32", b"abc", "less than one cf32 sample"),
     ("a.cu8", bytes(14), "has 7 samples, but the model takes 8"),
-    ("a.cf32", np.float32([0] * 40 + [np.nan] * 8).tobytes(), "frame 2 .* NaN"),
+    ("a.cf32", np.float32([0] * 40 + [np.nan] * 8).tobytes(), "sample 20 .* NaN"),
     ("a.bin", bytes(64), "give its format"),
-    ("a.wav", bytes(64), "WAV is not supported"),
-    ("a.cs16", b"RIFF\0\0\0\0WAVE" + bytes(64), "WAV is not supported"),
-    ("a.sigmf-data", bytes(64), "SigMF is not supported"),
-    ("a.pkl", bytes(64), "unsafe"),
+    ("a.wav", bytes(64), "no WAV header"),
+    ("a.cs16", b"RIFF\0\0\0\0WAVE" + bytes(64), "is a WAV file"),
+    ("a.sigmf-data", bytes(64), "no a.sigmf-meta beside it"),
+    ("a.pkl", bytes(64), "is a dataset"),
     ("a.cf32", npy_bytes(FRAMES), "is a NumPy file"),
     ("a.npy", bytes(64), "header"),
     ("a.npy", npy_bytes(FRAMES)[:40], "header"),
@@ -187,13 +187,13 @@ def test_sample_rates_in_names(name, rate):
 
 def test_real_captures_have_their_published_lengths_and_rates(shared):
     labels = shared("data/recordings/labels.json")
-    raw = {
-        name: facts for name, facts in json.loads(labels.read_text()).items() if facts["format"] in FORMATS
-    }
-    assert len(raw) > 10
-    for name, facts in raw.items():
+    listed = json.loads(labels.read_text())
+    assert len(listed) > 20
+    for name, facts in listed.items():
         capture = open_capture(labels.with_name(name))
         assert (capture.samples, capture.sample_rate) == (facts["samples"], facts["sample_rate"])
+        assert facts["format"].startswith(capture.format)
+        assert capture.is_real != facts["iq"]
         assert len(frame_powers(capture, (2, 1024))) == facts["samples"] // 1024
 
 
