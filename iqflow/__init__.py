@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from iqflow.api.build import build
     from iqflow.api.classify import classify
+    from iqflow.api.data_info import data_info
+    from iqflow.api.data_synth import data_synth
     from iqflow.api.emulate import emulate
+    from iqflow.api.evaluate import evaluate
     from iqflow.api.explain import explain
     from iqflow.api.export import export
     from iqflow.api.list_boards import list_boards
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from iqflow.api.quantize import quantize
     from iqflow.api.result import Result
     from iqflow.api.run import run
+    from iqflow.api.search import search
     from iqflow.api.signals import signals
     from iqflow.api.simulate import simulate
     from iqflow.api.synthesize import synthesize
@@ -35,7 +39,10 @@ __all__ = [
     "ToolError",
     "build",
     "classify",
+    "data_info",
+    "data_synth",
     "emulate",
+    "evaluate",
     "explain",
     "export",
     "list_boards",
@@ -45,6 +52,7 @@ __all__ = [
     "program",
     "quantize",
     "run",
+    "search",
     "signals",
     "simulate",
     "synthesize",

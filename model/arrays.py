@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from iqflow.common.errors import InputError
 from iqflow.model.capture import Capture
-from iqflow.model.dataset import Samples
+from iqflow.model.dataset import Indices, Samples
 from iqflow.model.file_names import center_frequency_in_name, sample_rate_in_name
 
 
@@ -36,10 +36,15 @@ class Mapped:
                 f"cannot read {self.path}: {error}; check that it is whole and in place"
             ) from error
 
+    def __getitem__(self, rows: Indices, /) -> NDArray[Any]:
+        return np.asarray(self.map()[rows])
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Array(Capture):
     values: Mapped | NDArray[Any]
+    is_dataset: bool = False  # Its rows may be sorted by class, so the first few would not stand for it.
+    from_recordings: bool = False  # Its level is a receiver's, and means nothing.
 
     def __post_init__(self) -> None:
         if self.dtype.kind not in "biufc":
@@ -67,6 +72,8 @@ class Array(Capture):
 
     @property
     def is_one_signal(self) -> bool:
+        if self.is_dataset and len(self.shape) > (1 if self.dtype.kind == "c" else 2):
+            return False
         axes = [size for size in self.shape if size > 1]
         return len(axes) <= 1 if self.dtype.kind == "c" else len(axes) == 2 and 2 in self.shape[-2:]
 
@@ -113,4 +120,4 @@ def locate_npy(path: Path) -> Mapped:
         raise InputError(
             f"{path} is truncated: its shape {shape} takes {needed} bytes, not {size}; copy it again"
         )
-    return Mapped(path, dtype, shape, offset, fortran_order)
+    return Mapped(path, dtype, shape or (1,), offset, fortran_order)

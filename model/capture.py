@@ -19,7 +19,6 @@ class Annotation:
     label: str
     snr_db: float | None = None
     band: tuple[float, float] | None = None  # The lower and upper edge, in Hz from the centre frequency.
-    is_independent: bool = False  # Generated alone, so that it shares nothing with its neighbours.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

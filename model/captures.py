@@ -1,89 +1,79 @@
-"""Opens a file of samples without reading them, by the reader that its name and first bytes call for."""
+"""Opens any file of samples as a capture: a recording or an array as it is, and a dataset as an excerpt."""
 
-import stat
+import math
+from dataclasses import dataclass
 from pathlib import Path
 
-from numpy.lib import format as npy
-
 from iqflow.common.errors import InputError
-from iqflow.model.arrays import open_npy
+from iqflow.common.progress import log
+from iqflow.model.arrays import Array
 from iqflow.model.capture import Capture as Capture
-from iqflow.model.file_names import (
-    center_frequency_in_name,
-    format_by_alias,
-    format_in_name,
-    sample_rate_in_name,
-)
-from iqflow.model.recording import RAW_ENCODINGS, Recording, Run
-from iqflow.model.wav import is_wav, open_wav
+from iqflow.model.datasets import USUAL_LENGTH, open_dataset, open_table
+from iqflow.model.framing import spread
+from iqflow.model.labelled import Labelled
+from iqflow.model.labels import Labels
+from iqflow.model.readers.signal_files import open_signals
+from iqflow.model.readers.table import Table
+from iqflow.model.recording import RAW_ENCODINGS
 
-FORMATS = (*RAW_ENCODINGS, "npy", "wav", "sigmf")
 _RAW = {name: (each.dtype, each.zero, each.full_scale) for name, each in RAW_ENCODINGS.items()}
+_EXCERPT_VALUES = 2**24
 
 
-def open_capture(path: Path, *, format: str | None = None) -> Capture:
-    """`format` is one of `FORMATS`; without it, the file's name decides."""
-    first, *others = open_captures(path, format=format)
-    if others:
-        raise InputError(f"{path} holds {1 + len(others)} recordings; unpack it with `tar xf`, and give one")
-    return first
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Excerpt(Array):
+    """A dataset's frames, or an even spread of them if they are too many to hold."""
+
+    labels: Labels | None
+    is_dataset: bool = True
+
+    @classmethod
+    def of(cls, data: Labelled) -> "Excerpt":
+        kept = data.thinned(_EXCERPT_VALUES // (2 * data.length) or 1)
+        return cls(
+            path=data.path,
+            format=data.format,
+            sample_rate=data.sample_rate,
+            values=kept.stored(),
+            labels=kept.labels,
+            from_recordings=data.from_recordings,
+        )
 
 
-def open_captures(path: Path, *, format: str | None = None) -> list[Capture]:
-    """All the recordings in a file: a SigMF archive may hold several."""
+def open_capture(path: Path, *, format: str | None = None, length: int = USUAL_LENGTH) -> Capture:
+    """`format` overrides the file's name. `length` is that of the frames cut from several recordings."""
     path = Path(path)
-    chosen = _format(path, head_of(path), format)
-    if chosen == "sigmf":
-        from iqflow.model.sigmf_files import open_sigmf  # The `sigmf` package is slow to import.
-
-        return [*open_sigmf(path)]
-    if chosen in RAW_ENCODINGS:
-        return [_open_raw(path, chosen)]
-    return [open_wav(path) if chosen == "wav" else open_npy(path)]
-
-
-def head_of(path: Path) -> bytes:
-    """The first bytes of a file that is there, regular and not empty."""
-    try:
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise InputError(f"{path} is a folder, pipe or device; give the path of a capture file")
-        with path.open("rb") as file:
-            head = file.read(12)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}; check the path") from error
-    if not head:
-        raise InputError(f"{path} is empty; record or copy it again")
-    return head
+    if format is None and path.is_dir():
+        return _of_recordings(open_dataset(path, length=length))
+    if format is None and (table := open_table(path)) is not None:
+        return _of_table(table)
+    first, *others = open_signals(path, format=format)
+    if others and not any(each.annotations for each in (first, *others)):
+        raise InputError(f"{path} holds {1 + len(others)} recordings; unpack it with `tar xf`, and give one")
+    return _of_recordings(open_dataset(path, length=length)) if others else first
 
 
-def _format(path: Path, head: bytes, asked: str | None) -> str:
-    chosen = format_in_name(path) if asked is None else format_by_alias(asked)
-    if asked is not None and chosen not in FORMATS:
-        raise InputError(f"{asked!r} is not a capture format; give one of {', '.join(FORMATS)}")
-    evident = "npy" if head.startswith(npy.MAGIC_PREFIX) else "wav" if is_wav(head) else None
-    if evident and chosen not in (None, evident, "sigmf"):
-        raise InputError(
-            f"{path} is a {'NumPy' if evident == 'npy' else 'WAV'} file, not {chosen}; "
-            f"name it .{evident}, or give {evident} as its format"
-        )
-    chosen = chosen or evident
-    if chosen is None:
-        raise InputError(
-            f"the name of {path} does not say what its samples are; "
-            f"give its format ({', '.join(FORMATS)}), or rename it with that extension"
-        )
-    if chosen not in FORMATS:
-        raise InputError(f"{path} is a dataset of labelled frames, not a capture; `iqflow eval` takes it")
-    return chosen
+def _of_recordings(data: Labelled) -> Excerpt:
+    excerpt = Excerpt.of(data)
+    _note_share(data.path, excerpt.shape[0], len(data))
+    return excerpt
 
 
-def _open_raw(path: Path, format: str) -> Recording:
-    return Recording(
-        path=path,
-        file=path,
-        format=format,
-        encoding=RAW_ENCODINGS[format],
-        runs=(Run(0, path.stat().st_size),),
-        sample_rate=sample_rate_in_name(path),
-        center_frequency=center_frequency_in_name(path),
+def _of_table(table: Table) -> Excerpt:
+    """Its frames need be neither labelled nor I and Q."""
+    shape = table.frames.shape
+    is_stack = len(shape) > 2 or table.has_labels
+    rows = spread(len(table), _EXCERPT_VALUES // math.prod(shape[1:]) or 1 if is_stack else len(table))
+    _note_share(table.path, len(rows), len(table))
+    return Excerpt(
+        path=table.path,
+        format=table.format,
+        sample_rate=table.sample_rate,
+        values=table.frames[rows],
+        labels=table.labels().take(rows) if table.has_labels else None,
     )
+
+
+def _note_share(path: Path, used: int, frames: int) -> None:
+    if used < frames:
+        log.warning("%s has %s frames; taking %s, spread over all of it", path, f"{frames:,}", f"{used:,}")

@@ -8,6 +8,13 @@ from iqflow.model.dataset import Floats, Samples, phasor, unit_power
 ECHO_LEVELS_DB = (-11.0, -17.0)
 LONGEST_ECHO = 2
 LARGEST_OFFSET = 0.001
+MARGIN = 32  # Samples dropped at each end, where the echoes wrap around.
+
+
+def reference(rng: np.random.Generator, samples: Samples, snr_db: Floats, length: int) -> Samples:
+    """The reference channel: echoes, any phase, a small carrier offset and white noise."""
+    echoed = with_echoes(rng, samples)[:, MARGIN : MARGIN + length]
+    return with_noise(rng, off_tune(rng, echoed), snr_db)
 
 
 def with_echoes(rng: np.random.Generator, samples: Samples) -> Samples:
@@ -21,7 +28,7 @@ def with_echoes(rng: np.random.Generator, samples: Samples) -> Samples:
     response = np.ones((count, length), np.complex64)
     for whole_delay, level_db in enumerate(ECHO_LEVELS_DB, start=1):
         delay = np.where(whole_samples, whole_delay, rng.uniform(0, LONGEST_ECHO, (count, 1)))
-        gain = 10 ** (level_db / 20) * _unit_noise(rng, (count, 1))
+        gain = 10 ** (level_db / 20) * unit_noise(rng, (count, 1))
         response += gain * phasor(delay.astype(np.float32) * radians)
     echoed: Samples = fft.ifft(fft.fft(samples) * response, overwrite_x=True)
     return echoed
@@ -37,7 +44,7 @@ def off_tune(rng: np.random.Generator, samples: Samples) -> Samples:
 
 def with_noise(rng: np.random.Generator, samples: Samples, snr_db: Floats) -> Samples:
     """Scales each row to unit power and adds white noise, `snr_db` below it over the whole band."""
-    noisy: Samples = unit_power(samples) + 10 ** (-snr_db[:, None] / 20) * _unit_noise(rng, samples.shape)
+    noisy: Samples = unit_power(samples) + 10 ** (-snr_db[:, None] / 20) * unit_noise(rng, samples.shape)
     return noisy
 
 
@@ -47,6 +54,6 @@ def at_level(rng: np.random.Generator, samples: Samples, spread_db: float) -> Sa
     return unit_power(samples) * gain.astype(np.float32)
 
 
-def _unit_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Samples:
+def unit_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Samples:
     pairs: Floats = rng.standard_normal((*shape, 2), np.float32) * 0.5**0.5
     return pairs.view(np.complex64)[..., 0]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from iqflow.model.impairments import NONE, Impairments
+
 
 @dataclass(frozen=True)
 class Network:
@@ -13,8 +15,11 @@ class Network:
     reduce: Literal["average", "flatten"]
     dense: tuple[int, ...]  # Hidden layers; the output layer follows them.
     input_bits: int
-    weight_bits: tuple[int, ...]  # Per convolution, hidden layer and the output layer.
-    activation_bits: tuple[int, ...]  # Per convolution and hidden layer.
+    weight_bits: tuple[int, ...]  # Per block, hidden layer and the output layer.
+    activation_bits: tuple[int, ...]  # Per block and hidden layer.
+    family: Literal["vgg", "resnet", "separable"] = "vgg"
+    strides: tuple[int, ...] = ()  # Empty for 1 throughout.
+    sparsity: tuple[float, ...] = ()  # The share of weights pruned, as `weight_bits`. Empty for none.
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,10 @@ class Signals:
     snr_db: tuple[float, float]
     noisy_snr_db: tuple[float, float]
     noisy_share: float
-    emphasis: tuple[float, ...]  # How often each reference class is drawn, relative to the others.
+    emphasis: tuple[float, ...]  # How often each class of the task is drawn, relative to the others.
+    task: str = "reference"
+    passes: int = 1  # How often an epoch shows each generated frame.
+    impairments: Impairments = NONE
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,10 @@ class Training:
     qat_learning_rate: float
     test_frames: int
     threads: int
+    augment: tuple[str, ...] = ()
+    start_from: str | None = None  # A shipped model's name, or the folder of a training.
+    teacher: str | None = None  # The same. Without one, the float network teaches in QAT.
+    distillation: float = 0.0  # The teacher's share of the loss.
 
 
 @dataclass(frozen=True)

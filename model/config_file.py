@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import json
 import re
 import tomllib
 from collections.abc import Collection, Mapping
@@ -12,9 +13,11 @@ from typing import Any, NoReturn, TypeVar
 
 from iqflow.common.errors import InputError
 from iqflow.common.files import read_bytes
-from iqflow.model.catalog import DEFAULT_RECIPE
+from iqflow.model.augmentation import AUGMENTATIONS, FOR_OWN_DATA
+from iqflow.model.catalog import DEFAULT_RECIPE, shipped_model, shipped_names
 from iqflow.model.config import Config, Hardware, Network, Signals, Training
-from iqflow.model.signals import CLASSES
+from iqflow.model.impairments import LIMITS, Impairments
+from iqflow.model.tasks import TASKS
 
 FORMAT = 1
 
@@ -22,31 +25,77 @@ _BITS = (2, 8)
 _POSITIVE = r"(?=[\d.]*[1-9])\d+(\.\d+)?"
 _RATE = rf"max|[1-9]\d*/[1-9]\d*|{_POSITIVE}( ?[kMG]?S/s)?"
 _LATENCY = rf"[1-9]\d* ?cycles|{_POSITIVE} ?[num]?s"
+# What a recipe that starts from a trained model has in place of the default's.
+_FINE_TUNING = {"epochs": 12, "learning_rate": 0.002}
 
 Choice = TypeVar("Choice", bound=str)
+Item = TypeVar("Item")
 
 
-def load_config(path: Path | None = None, *, own_data: bool = False) -> Config:
-    """The default recipe with the keys of `path` laid over it.
+def load_config(path: Path | None = None, *, own_data: bool = False, start_from: str | None = None) -> Config:
+    """The keys of `path`, laid over the default recipe or over that of the model to start from.
 
-    The default's hardware targets suit only its own network, so another one does not inherit them.
+    Hardware targets suit only their own network, so another one does not inherit them.
     """
-    defaults = _parse(DEFAULT_RECIPE)
-    default = _config(_Table(DEFAULT_RECIPE, "", defaults, defaults))
-    given = {} if path is None else _parse(path)
-    config = _config(_Table(path or DEFAULT_RECIPE, "", given, defaults))
-    same_shape = (config.network, config.signals.length) == (default.network, default.signals.length)
+    given, defaults = {} if path is None else _parse(path), _parse(DEFAULT_RECIPE)
+    path = path or DEFAULT_RECIPE
+    base = _config(_Table(DEFAULT_RECIPE, "", defaults, defaults))
+    if start_from is None:
+        start_from = _Table(path, "", given, defaults).section("training").model("start_from")
+    else:
+        start_from = _find_trained(start_from, Path())
+    if start_from:
+        base = recipe_of(start_from)
+        inherited = json.loads(json.dumps(as_table(base)))
+        defaults |= {key: inherited[key] for key in ("network", "signals")}
+        defaults["training"] |= _FINE_TUNING
+    if own_data:
+        defaults["training"]["augment"] = list(FOR_OWN_DATA)
+    config = _config(_Table(path, "", given, defaults))
+    config = replace(config, training=replace(config.training, start_from=start_from))
+    if config.training.teacher and not config.training.distillation:
+        raise InputError(f"{path} names a teacher that has no share of the loss; set training.distillation")
+    same_shape = (config.network, config.signals.length) == (base.network, base.signals.length)
     if same_shape and not own_data and "hardware" not in given:
-        return replace(config, hardware=default.hardware)
+        return replace(config, hardware=base.hardware)
     return config
+
+
+def recipe_of(trained: str) -> Config:
+    """The recipe of a shipped model, or of the training in a folder."""
+    shipped = shipped_model(trained)
+    path = shipped.with_suffix(".toml") if shipped else Path(trained) / "train.json"
+    try:
+        given = _parse(path) if shipped else dict(json.loads(read_bytes(path))["config"])
+        # The models that it drew on are no longer needed, and may be gone.
+        drew_on = {key: given.get("training", {}).pop(key, "") for key in ("start_from", "teacher")}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} does not describe a finished training; run `iqflow train` again") from error
+    inherits = shipped and drew_on["start_from"]
+    return load_config(path) if inherits else _config(_Table(path, "", given, _parse(DEFAULT_RECIPE)))
 
 
 def as_table(config: Config) -> dict[str, Any]:
     """Every key of `config`, laid out as in its file."""
     table = {"format": FORMAT, **asdict(config)}
-    table["signals"]["emphasis"] = dict(zip(CLASSES, config.signals.emphasis, strict=True))
+    classes = TASKS[config.signals.task].classes
+    table["signals"]["emphasis"] = dict(zip(classes, config.signals.emphasis, strict=True))
+    table["network"] |= {"strides": config.network.strides or 1, "sparsity": config.network.sparsity or 0}
+    table["training"] |= {key: table["training"][key] or "" for key in ("start_from", "teacher")}
     table["hardware"] = {key: value for key, value in table["hardware"].items() if value is not None}
     return table
+
+
+def _find_trained(name: str, folder: Path) -> str:
+    """A folder of that name comes before a shipped model, and is given as an absolute path."""
+    if (folder / name / "train.json").is_file():
+        return str((folder / name).resolve())
+    if shipped_model(name):
+        return name
+    raise InputError(
+        f"there is no trained model {name!r}; give a folder that `iqflow train` wrote, "
+        f"or one of: {', '.join(shipped_names())}"
+    )
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -79,10 +128,15 @@ def _network(table: "_Table") -> Network:
         table.refuse("channels", "a list of at least one channel count")
     dense = table.integers("dense", 1, 4096)
     hidden = len(channels) + len(dense)
+    strides = table.per_layer("strides", len(channels), "block", 1, 1024)
+    sparsity = table.shares("sparsity", hidden + 1, "layer, the output layer included", 0.99)
     return Network(
+        family=table.choice("family", ("vgg", "resnet", "separable")),
+        strides=strides if max(strides) > 1 else (),
+        sparsity=sparsity if any(sparsity) else (),
         channels=channels,
-        kernels=table.per_layer("kernels", len(channels), "convolution", 1, 1024),
-        pools=table.per_layer("pools", len(channels), "convolution", 1, 1024),
+        kernels=table.per_layer("kernels", len(channels), "block", 1, 1024),
+        pools=table.per_layer("pools", len(channels), "block", 1, 1024),
         padding=table.choice("padding", ("causal", "same", "valid")),
         reduce=table.choice("reduce", ("average", "flatten")),
         dense=dense,
@@ -93,16 +147,21 @@ def _network(table: "_Table") -> Network:
 
 
 def _signals(table: "_Table") -> Signals:
-    if not isinstance(table["emphasis"], dict):
-        table.refuse("emphasis", "a table such as { QAM16 = 2 }")
-    emphasis = _Table(table.path, "signals.emphasis.", table["emphasis"], dict.fromkeys(CLASSES, 1))
-    emphasis.refuse_unknown()
+    task = table.choice("task", tuple(TASKS))
+    classes = TASKS[task].classes
+    if task != table.defaults["task"]:  # Its emphasis is on another task's classes.
+        table = replace(table, defaults={**table.defaults, "emphasis": {}})
+    emphasis = table.inline("emphasis", dict.fromkeys(classes, 1), f"{{ {classes[1]} = 2 }}")
+    faults = table.inline("impairments", dict.fromkeys(LIMITS, 0), "{ dc_offset = 0.1 }")
     return Signals(
         length=table.integer("length", 8, 65536),
         snr_db=table.decibels("snr_db"),
         noisy_snr_db=table.decibels("noisy_snr_db"),
         noisy_share=table.number("noisy_share", 0, 1),
-        emphasis=tuple(emphasis.number(name, 0.01, 100) for name in CLASSES),
+        emphasis=tuple(emphasis.number(name, 0.01, 100) for name in classes),
+        task=task,
+        passes=table.integer("passes", 1, 64),
+        impairments=Impairments(**{name: faults.number(name, 0, most) for name, most in LIMITS.items()}),
     )
 
 
@@ -116,6 +175,9 @@ def _training(table: "_Table") -> Training:
         qat_learning_rate=table.number("qat_learning_rate", 1e-9, 1),
         test_frames=table.integer("test_frames", 1, 1_000_000),
         threads=table.integer("threads", 1, 256),
+        augment=table.choices("augment", tuple(AUGMENTATIONS)),
+        teacher=table.model("teacher"),
+        distillation=table.number("distillation", 0, 1),
     )
 
 
@@ -153,6 +215,14 @@ class _Table:
         table.refuse_unknown()
         return table
 
+    def inline(self, key: str, defaults: Mapping[str, Any], example: str) -> "_Table":
+        """A table that is taken whole: from the config if it is there, else from the defaults."""
+        if not isinstance(self[key], dict):
+            self.refuse(key, f"a table such as {example}")
+        table = _Table(self.path, f"{self.prefix}{key}.", self[key], defaults)
+        table.refuse_unknown()
+        return table
+
     def integer(self, key: str, low: int, high: int) -> int:
         if not _is_integer(self[key], low, high):
             self.refuse(key, f"a whole number from {low} to {high}")
@@ -171,7 +241,16 @@ class _Table:
     def per_layer(self, key: str, count: int, layer: str, low: int, high: int) -> tuple[int, ...]:
         if not isinstance(self[key], list):
             return (self.integer(key, low, high),) * count
-        values = self.integers(key, low, high)
+        return self._one_each(key, self.integers(key, low, high), count, layer)
+
+    def shares(self, key: str, count: int, layer: str, high: float) -> tuple[float, ...]:
+        if not isinstance(self[key], list):
+            return (self.number(key, 0, high),) * count
+        if not all(_is_number(item, 0, high) for item in self[key]):
+            self.refuse(key, f"a list of numbers from 0 to {high}")
+        return self._one_each(key, tuple(map(float, self[key])), count, layer)
+
+    def _one_each(self, key: str, values: tuple[Item, ...], count: int, layer: str) -> tuple[Item, ...]:
         if key not in self.given:  # An inherited list is cut or continued to suit the new depth.
             return (values + values[-1:] * count)[:count]
         if len(values) != count:
@@ -188,6 +267,17 @@ class _Table:
         if self[key] not in choices:
             self.refuse(key, " or ".join(f'"{choice}"' for choice in choices))
         return choices[choices.index(self[key])]
+
+    def choices(self, key: str, choices: tuple[str, ...]) -> tuple[str, ...]:
+        if not (isinstance(self[key], list) and all(item in choices for item in self[key])):
+            self.refuse(key, f"a list of any of {', '.join(map(json.dumps, choices))}")
+        return tuple(self[key])
+
+    def model(self, key: str) -> str | None:
+        """A folder is looked for beside the config."""
+        if not isinstance(self[key], str):
+            self.refuse(key, "the name of a shipped model, or the folder of a training")
+        return _find_trained(self[key], self.path.parent) if self[key] else None
 
     def optional_text(self, key: str, pattern: str, wanted: str) -> str | None:
         if key not in self.given:

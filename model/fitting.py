@@ -1,21 +1,25 @@
 """Gradient descent: the optimizers of each phase, and one epoch of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from iqflow.common.errors import InputError
 from iqflow.common.progress import track
+from iqflow.model import pruning
 from iqflow.model.config import Training
 from iqflow.model.dataset import Dataset, Floats
 from iqflow.model.float_network import FloatNetwork
 from iqflow.model.muon import Muon
+from iqflow.model.quant_network import weighted_layers
 
 _WARM_UP = 0.02
 _WEIGHT_DECAY = 0.02
 _ADAM_SHARE = 0.25  # Of the learning rate: Adam moves every element that far, Muon a whole row.
+_TEMPERATURE = 2.0
 
 
 @dataclass(frozen=True)
@@ -26,35 +30,47 @@ class Phase:
     network: nn.Module
     optimizers: tuple[torch.optim.Optimizer, ...]
     epochs: range
+    weights: Sequence[Tensor]
+    sparsity: Sequence[float]  # For each of `weights`, in the end.
+    teacher: nn.Module | None = None
 
 
-def float_phase(network: FloatNetwork, recipe: Training) -> Phase:
-    weights = network.normalized_weights()
-    others = [item for item in network.parameters() if all(item is not weight for weight in weights)]
+def float_phase(
+    network: FloatNetwork, recipe: Training, sparsity: Sequence[float], teacher: nn.Module | None
+) -> Phase:
+    normalized = network.weights()[:-1]
+    others = [item for item in network.parameters() if all(item is not weight for weight in normalized)]
     optimizers = (
-        Muon(weights, lr=recipe.learning_rate, weight_decay=_WEIGHT_DECAY),
+        Muon(normalized, lr=recipe.learning_rate, weight_decay=_WEIGHT_DECAY),
         torch.optim.Adam(others, lr=_ADAM_SHARE * recipe.learning_rate, fused=True),
     )
-    return Phase("float", network, optimizers, range(recipe.epochs))
+    return Phase("float", network, optimizers, range(recipe.epochs), network.weights(), sparsity, teacher)
 
 
-def qat_phase(network: nn.Module, recipe: Training) -> Phase:
+def qat_phase(network: nn.Module, recipe: Training, sparsity: Sequence[float], teacher: nn.Module) -> Phase:
     optimizer = torch.optim.Adam(network.parameters(), lr=recipe.qat_learning_rate, fused=True)
-    return Phase("QAT", network, (optimizer,), range(recipe.epochs, recipe.epochs + recipe.qat_epochs))
+    epochs = range(recipe.epochs, recipe.epochs + recipe.qat_epochs)
+    weights = [layer.weight for layer in weighted_layers(network).values()]
+    return Phase("QAT", network, (optimizer,), epochs, weights, sparsity, teacher)
 
 
-def fit_epoch(phase: Phase, number: int, data: Dataset, *, batch: int, log_emphasis: Floats) -> float:
-    """Trains on `data` in the order given, and returns the mean loss."""
+def fit_epoch(phase: Phase, number: int, data: Dataset, recipe: Training, log_emphasis: Floats) -> float:
+    """Trains on `data` in the order given, on the network's device, and returns the mean loss."""
     phase.network.train()
-    steps = max(len(data) // batch, 1)
-    frames = torch.from_numpy(data.frames).tensor_split(steps)
-    labels = torch.from_numpy(data.labels).tensor_split(steps)
+    device, steps = phase.weights[0].device, max(len(data) // recipe.batch, 1)
+    frames = torch.from_numpy(data.frames).to(device).tensor_split(steps)
+    labels = torch.from_numpy(data.labels).to(device).tensor_split(steps)
+    # The offset accounts for the classes' unequal shares, so the network learns no bias from them.
+    offset = torch.from_numpy(log_emphasis).to(device)
+    pruned = pruning.ramp((number + 1) / recipe.epochs)
+    masks = pruning.Masks(phase.weights, [pruned * share for share in phase.sparsity])
     total = 0.0
     for step in track(range(steps), f"epoch {number + 1}"):
         progress = (number - phase.epochs.start + (step + 0.5) / steps) / len(phase.epochs)
-        # The offset accounts for the classes' unequal shares, so the network learns no bias from them.
-        logits = phase.network(frames[step]) + torch.from_numpy(log_emphasis)
-        loss = functional.cross_entropy(logits, labels[step])
+        logits = phase.network(frames[step])
+        loss = functional.cross_entropy(logits + offset, labels[step])
+        if phase.teacher is not None and recipe.distillation:
+            loss = loss.lerp(_disagreement(logits, phase.teacher, frames[step]), recipe.distillation)
         if not loss.isfinite():
             raise InputError(f"{phase.name} training diverged in epoch {number + 1}; lower its learning rate")
         phase.network.zero_grad()
@@ -63,5 +79,14 @@ def fit_epoch(phase: Phase, number: int, data: Dataset, *, batch: int, log_empha
             for group in optimizer.param_groups:
                 group["lr"] = optimizer.defaults["lr"] * min(progress / _WARM_UP, 1 - progress)
             optimizer.step()
+        masks.apply()
         total += loss.item()
     return total / steps
+
+
+def _disagreement(logits: Tensor, teacher: nn.Module, frames: Tensor) -> Tensor:
+    """The distillation loss of Hinton et al. (2015), between softened class probabilities."""
+    with torch.no_grad():
+        taught = (teacher.eval()(frames) / _TEMPERATURE).log_softmax(1)
+    learnt = (logits / _TEMPERATURE).log_softmax(1)
+    return _TEMPERATURE**2 * functional.kl_div(learnt, taught, reduction="batchmean", log_target=True)

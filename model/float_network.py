@@ -4,14 +4,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from iqflow.model.layers import Conv, Dense, Layers
+from iqflow.model.layers import Conv, Dense, Layers, Residual
 
 
 class FloatNetwork(nn.Module):
     def __init__(self, layers: Layers) -> None:
         super().__init__()
         self.average = layers.average
-        self.convs = nn.Sequential(*(ConvBlock(conv) for conv in layers.convs))
+        self.convs = nn.Sequential(
+            *(ConvBlock(unit) if isinstance(unit, Conv) else ResidualUnit(unit) for unit in layers.features)
+        )
         self.hidden = nn.Sequential(*(DenseBlock(dense) for dense in layers.hidden))
         self.output = nn.Linear(layers.output.inputs, layers.output.outputs)
 
@@ -23,18 +25,26 @@ class FloatNetwork(nn.Module):
         )
         return logits
 
-    def normalized_weights(self) -> list[Tensor]:
-        """The weights that a batch norm follows."""
-        return [block.weight for block in self.modules() if isinstance(block, _Block)]
+    def blocks(self) -> list["Block"]:
+        """The layers that a batch norm follows, from the input on."""
+        return [block for block in self.modules() if isinstance(block, Block)]
+
+    def weights(self) -> list[Tensor]:
+        return [*(block.weight for block in self.blocks()), self.output.weight]
 
     @torch.no_grad()
     def folded(self) -> list[tuple[Tensor, Tensor]]:
         """Each layer's weight and bias, with its batch norm folded in."""
-        blocks = [block.folded() for block in self.modules() if isinstance(block, _Block)]
+        blocks = [block.folded() for block in self.blocks()]
         return [*blocks, (self.output.weight.clone(), self.output.bias.clone())]
 
+    def freeze_statistics(self) -> None:
+        """Keeps each batch norm's mean and variance, which a few frames of a few classes would upset."""
+        for block in self.blocks():
+            block.is_frozen = True
 
-class _Block(nn.Module):
+
+class Block(nn.Module):
     """A weight and the batch norm after it, whose gain is |γ| so that it commutes with max-pooling."""
 
     mean: Tensor
@@ -49,32 +59,60 @@ class _Block(nn.Module):
         self.beta = nn.Parameter(torch.zeros(shape[0]))
         self.register_buffer("mean", torch.zeros(shape[0]))
         self.register_buffer("variance", torch.ones(shape[0]))
+        self.is_frozen = False
 
-    def activate(self, sums: Tensor) -> Tensor:
+    def normalize(self, sums: Tensor) -> Tensor:
+        learns = self.training and not self.is_frozen
         return functional.batch_norm(
-            sums, self.mean, self.variance, self.gamma.abs(), self.beta, self.training, eps=self._EPSILON
-        ).relu_()
+            sums, self.mean, self.variance, self.gamma.abs(), self.beta, learns, eps=self._EPSILON
+        )
 
     def folded(self) -> tuple[Tensor, Tensor]:
         gain = self.gamma.abs() / (self.variance + self._EPSILON).sqrt()
         return torch.einsum("o,o...->o...", gain, self.weight), self.beta - gain * self.mean
 
+    @torch.no_grad()
+    def unfold(self, weight: Tensor, bias: Tensor) -> None:
+        """The inverse of `folded`. Rows get unit length, so that one learning rate suits them all."""
+        lengths = weight.flatten(1).norm(dim=1)
+        self.weight.copy_(torch.einsum("o,o...->o...", 1 / lengths.clamp_min(1e-12), weight))
+        self.gamma.copy_(lengths)
+        self.beta.copy_(bias)
+        self.mean.zero_()
+        self.variance.fill_(1 - self._EPSILON)
 
-class ConvBlock(_Block):
+
+class ConvBlock(Block):
     """Conv, batch norm, ReLU and max-pool. The pool runs first, which leaves the others less to do."""
 
     def __init__(self, conv: Conv) -> None:
-        super().__init__(conv.outputs, conv.inputs, conv.kernel)
+        super().__init__(conv.outputs, conv.inputs // conv.groups, conv.kernel)
         self.conv = conv
 
+    def forward(self, features: Tensor, skip: Tensor | None = None) -> Tensor:
+        conv = self.conv
+        padded = functional.pad(features, conv.pads) if any(conv.pads) else features
+        sums = functional.conv2d(padded, self.weight[:, :, None], stride=(1, conv.stride), groups=conv.groups)
+        normalized = self.normalize(functional.max_pool2d(sums, (1, conv.pool)) if conv.pool > 1 else sums)
+        return (normalized if skip is None else normalized + skip).relu_()
+
+
+class ResidualUnit(nn.Module):
+    _FIRST_GAIN = 0.3  # The unit starts near the identity, so that depth does not slow the first epochs.
+
+    def __init__(self, unit: Residual) -> None:
+        super().__init__()
+        self.first, self.second = ConvBlock(unit.first), ConvBlock(unit.second)
+        nn.init.constant_(self.second.gamma, self._FIRST_GAIN)
+
     def forward(self, features: Tensor) -> Tensor:
-        sums = functional.conv2d(functional.pad(features, self.conv.pads), self.weight[:, :, None])
-        return self.activate(functional.max_pool2d(sums, (1, self.conv.pool)) if self.conv.pool > 1 else sums)
+        summed: Tensor = self.second(self.first(features), features)
+        return summed
 
 
-class DenseBlock(_Block):
+class DenseBlock(Block):
     def __init__(self, dense: Dense) -> None:
         super().__init__(dense.outputs, dense.inputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.activate(functional.linear(features, self.weight))
+        return self.normalize(functional.linear(features, self.weight)).relu_()

@@ -1,5 +1,6 @@
 """From the float network to the quantized one: folded weights, and a power of two for every scale."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -7,11 +8,12 @@ from brevitas.nn import QuantConv1d, QuantIdentity, QuantLinear, QuantReLU
 from torch import Tensor, nn
 
 from iqflow.model.float_network import FloatNetwork
-from iqflow.model.quant_network import BIAS_BITS, scale_of
+from iqflow.model.quant_network import BIAS_BITS, QuantResidual, scale_of
 
 _CANDIDATES = 6
 # Biases start this far inside their range, so that sums stay within the 24 bits that float32 holds exactly.
 _LARGEST_BIAS = 2 ** (BIAS_BITS - 4)
+_LARGEST_SKIP = 2**21  # In steps of the accumulator that it joins, for the same reason.
 
 
 @torch.no_grad()
@@ -22,11 +24,23 @@ def fold_into(quantized: nn.Sequential, trained: FloatNetwork, frames: Tensor) -
     values, input_scale = frames, torch.ones(())
     for layer in quantized:
         if isinstance(layer, QuantConv1d | QuantLinear):
-            weight, bias = next(folded)
-            _fill(layer, weight, bias, input_scale)
+            _fill(layer, *next(folded), input_scale)
         elif isinstance(layer, QuantIdentity | QuantReLU):
             input_scale = _calibrate(layer.act_quant, values)
+        elif isinstance(layer, QuantResidual):
+            input_scale = _fill_residual(layer, folded, values, input_scale)
         values = layer(values)
+
+
+def _fill_residual(
+    unit: Any, folded: Iterator[tuple[Tensor, Tensor]], skip: Tensor, skip_scale: Tensor
+) -> Tensor:
+    """Returns the scale of its output."""
+    _fill(unit.first, *next(folded), skip_scale)
+    sums = unit.first(skip)
+    inner_scale = _calibrate(unit.first_relu.act_quant, sums)
+    _fill(unit.second, *next(folded), inner_scale, finest_sum=256 * float(skip_scale) / _LARGEST_SKIP)
+    return _calibrate(unit.second_relu.act_quant, unit.second(unit.first_relu(sums)) + skip)
 
 
 def best_scales(rows: Tensor, low: int, high: int) -> Tensor:
@@ -50,13 +64,14 @@ def _calibrate(quantizer: nn.Module, values: Tensor) -> Tensor:
     return scale_of(quantizer).copy_(best_scales(row, low, high)[0])
 
 
-def _fill(layer: QuantConv1d | QuantLinear, weight: Tensor, bias: Tensor, input_scale: Tensor) -> None:
+def _fill(layer: QuantConv1d | QuantLinear, weight: Tensor, bias: Tensor, input_scale: Tensor, finest_sum: float = 0) -> None:
     layer.weight.copy_(weight)
     layer.bias.copy_(bias)
     weight_scale, bias_scale = scale_of(layer.weight_quant), scale_of(layer.bias_quant)
     groups = weight_scale.numel()
     # A channel whose weights have withered would otherwise get a scale too fine to express its bias.
-    finest = _power_of_two_above(bias.reshape(groups, -1).abs().amax(dim=1) / input_scale / _LARGEST_BIAS)
+    finest_sums = (bias.reshape(groups, -1).abs().amax(dim=1) / _LARGEST_BIAS).clamp_min(finest_sum)
+    finest = _power_of_two_above(finest_sums / input_scale)
     scales = best_scales(weight.reshape(groups, -1), *_code_range(layer.weight_quant)).maximum(finest)
     weight_scale.copy_(scales.reshape(weight_scale.shape))
     bias_scale.copy_(scales.reshape(bias_scale.shape) * input_scale)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from iqflow.common.errors import InputError
 from iqflow.model.arrays import Array
 from iqflow.model.capture import Capture
-from iqflow.model.dataset import Floats, as_channels
+from iqflow.model.dataset import Floats, Indices, as_channels
 
 Shape = tuple[int, int]
 
@@ -35,10 +35,24 @@ def is_ready_made(capture: Capture, shape: Shape) -> bool:
 def frames_of(
     capture: Capture, shape: Shape, batch: int = 256, *, limit: int | None = None
 ) -> Iterator[Floats]:
-    """Batches (N, channels, length) of the first `limit` frames. A raw capture's full scale reads as 1."""
+    """Batches (N, channels, length). A recording's full scale reads as 1.
+
+    With a `limit`, they are the first frames, or in a dataset a spread over all of it.
+    """
     count = count_frames(capture, shape)  # Outside the generator, so that a misfit is refused at once.
+    if limit is not None and isinstance(capture, Array) and capture.is_dataset:
+        chosen = spread(count, limit)
+        return (frames_at(capture, shape, chosen[at : at + batch]) for at in range(0, len(chosen), batch))
     count = count if limit is None else min(count, limit)
-    return (_read(capture, shape, start, min(start + batch, count)) for start in range(0, count, batch))
+    return (frames_at(capture, shape, np.arange(at, min(at + batch, count))) for at in range(0, count, batch))
+
+
+def spread(total: int, count: int) -> Indices:
+    """One row from each of `count` equal parts, drawn at random lest they keep step with a pattern."""
+    if count >= total:
+        return np.arange(total)
+    edges = np.arange(count + 1) * total // count
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
 def power_of(frames: Floats) -> NDArray[np.float64]:
@@ -51,14 +65,16 @@ def frame_powers(capture: Capture, shape: Shape) -> NDArray[np.float64]:
     return np.concatenate([power_of(frames) for frames in frames_of(capture, shape)])
 
 
-def _read(capture: Capture, shape: Shape, start: int, stop: int) -> Floats:
+def frames_at(capture: Capture, shape: Shape, numbers: Indices) -> Floats:
     length = shape[1]
     if not isinstance(capture, Array):
-        return as_channels(capture.read(start * length, stop * length).reshape(-1, length))
+        runs = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+        parts = [capture.read(int(run[0]) * length, (int(run[-1]) + 1) * length) for run in runs]
+        return as_channels(np.concatenate(parts).reshape(-1, length))
     rows = _rows(capture, shape)
     per_row = rows.shape[-1] // length
     cut = rows[..., : per_row * length].reshape(*rows.shape[:-1], per_row, length)
-    row, column = np.divmod(np.arange(start, stop), per_row)
+    row, column = np.divmod(numbers, per_row)
     stored = np.asarray(cut[row, ..., column, :])
     if capture.dtype.kind == "c":
         stored = np.stack([stored.real, stored.imag], axis=1)
@@ -67,7 +83,7 @@ def _read(capture: Capture, shape: Shape, start: int, stop: int) -> Floats:
     finite = np.isfinite(frames).all(axis=(1, 2))
     if not finite.all():
         raise InputError(
-            f"frame {start + finite.argmin()} of {capture.path} holds NaN or infinity; "
+            f"frame {numbers[finite.argmin()]} of {capture.path} holds NaN or infinity; "
             f"check that the file really is {capture.format}, or cut that part out"
         )
     return frames

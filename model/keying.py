@@ -1,6 +1,7 @@
 """Digital modulators, one frame per row, at any real number of samples per symbol."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,19 +16,6 @@ Reals = NDArray[np.float64]
 _PHASES = 256
 PULSE_SPAN = 16
 _FSK_SPAN = 6
-
-
-def psk(order: int) -> Samples:
-    return np.exp(2j * np.pi * np.arange(order) / order).astype(np.complex64)
-
-
-def pam(order: int) -> Samples:
-    return np.arange(1 - order, order, 2).astype(np.complex64)
-
-
-def qam(order: int) -> Samples:
-    side = pam(round(order**0.5))
-    return (side[:, None] + 1j * side).ravel().astype(np.complex64)
 
 
 def symbol_count(length: int, samples_per_symbol: Reals) -> int:
@@ -59,6 +47,12 @@ def shaped(
     if symbols.imag.any():
         samples.imag = _weighted(np.ascontiguousarray(symbols.imag), first, weights)
     return samples
+
+
+def offset_shaped(symbols: Samples, length: int, *, timing: Reals, **pulse: Any) -> Samples:
+    """As `shaped`, with I half a symbol ahead of Q."""
+    in_phase = shaped(symbols.real.astype(np.complex64), length, timing=timing + 0.5, **pulse)
+    return in_phase + np.complex64(1j) * shaped(symbols.imag.astype(np.complex64), length, timing=timing, **pulse)
 
 
 def frequency_keyed(

@@ -1,6 +1,6 @@
 """The shapes of a network's layers, shared by its float and quantized forms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iqflow.common.errors import InputError
 from iqflow.model.config import Network
@@ -8,40 +8,83 @@ from iqflow.model.config import Network
 
 @dataclass(frozen=True)
 class Conv:
+    """A convolution with its ReLU and its max-pool."""
+
+    name: str
+    block: int  # Which entry of the per-layer settings applies.
     inputs: int
     outputs: int
     kernel: int
     pads: tuple[int, int]
-    pool: int
+    pool: int = 1
+    stride: int = 1
+    groups: int = 1
+
+
+@dataclass(frozen=True)
+class Residual:
+    """Two convolutions that keep the shape. The unit's input is added before the second one's ReLU."""
+
+    name: str
+    first: Conv
+    second: Conv
 
 
 @dataclass(frozen=True)
 class Dense:
+    name: str
+    block: int
     inputs: int
     outputs: int
 
 
 @dataclass(frozen=True)
 class Layers:
-    convs: tuple[Conv, ...]
+    features: tuple[Conv | Residual, ...]
     average: bool  # Whether a global average pool comes before the flatten.
     hidden: tuple[Dense, ...]
     output: Dense
 
+    @property
+    def weighted(self) -> list[Conv | Dense]:
+        """Every layer that has weights, from the input on."""
+        units = [(unit,) if isinstance(unit, Conv) else (unit.first, unit.second) for unit in self.features]
+        return [*(conv for unit in units for conv in unit), *self.hidden, self.output]
+
 
 def lay_out(network: Network, *, length: int, classes: int) -> Layers:
-    convs = []
+    features: list[Conv | Residual] = []
     width, positions = 2, length
-    for channels, kernel, pool in zip(network.channels, network.kernels, network.pools, strict=True):
-        pads = {"causal": (kernel - 1, 0), "same": ((kernel - 1) // 2, kernel // 2), "valid": (0, 0)}
-        convs.append(Conv(width, channels, kernel, pads[network.padding], pool))
-        width, positions = channels, (positions + sum(convs[-1].pads) - kernel + 1) // pool
+    strides = network.strides or (1,) * len(network.channels)
+    blocks = zip(network.channels, network.kernels, network.pools, strides, strict=True)
+    for block, (channels, kernel, pool, stride) in enumerate(blocks):
+        pads = _pads(network.padding, kernel, stride)
+        features += _block(network, Conv(f"conv{block + 1}", block, width, channels, kernel, pads, pool, stride))
+        width, positions = channels, ((positions + sum(pads) - kernel) // stride + 1) // pool
         if positions < 1:
             raise InputError(
-                f"frames of {length} samples have nothing left after block {len(convs)} of the network; "
-                "give fewer network.channels, or smaller network.pools or network.kernels"
+                f"frames of {length} samples have nothing left after block {block + 1} of the network; "
+                "give fewer network.channels, or smaller network.pools, network.strides or network.kernels"
             )
-    average = network.reduce == "average"
+    average, first = network.reduce == "average", len(network.channels)
     widths = (width if average else width * positions, *network.dense, classes)
-    *hidden, output = (Dense(widths[i], widths[i + 1]) for i in range(len(widths) - 1))
-    return Layers(tuple(convs), average, tuple(hidden), output)
+    *hidden, output = (Dense(f"dense{i + 1}", first + i, *widths[i : i + 2]) for i in range(len(widths) - 1))
+    return Layers(tuple(features), average, tuple(hidden), replace(output, name="output"))
+
+
+def _pads(padding: str, kernel: int, stride: int) -> tuple[int, int]:
+    total = 0 if padding == "valid" else max(kernel - stride, 0)
+    return (total // 2, total - total // 2) if padding == "same" else (total, 0)
+
+
+def _block(network: Network, plain: Conv) -> list[Conv | Residual]:
+    """What the family makes of a plain block. The first, with only I and Q to work on, stays plain."""
+    number = plain.block + 1
+    if network.family == "vgg" or number == 1:
+        return [plain]
+    if network.family == "separable":
+        depthwise = replace(plain, name=f"depthwise{number}", outputs=plain.inputs, groups=plain.inputs, pool=1)
+        return [depthwise, replace(plain, kernel=1, pads=(0, 0), stride=1)]
+    pads = _pads("same" if network.padding == "same" else "causal", plain.kernel, 1)
+    inner = Conv("first", plain.block, plain.outputs, plain.outputs, plain.kernel, pads)
+    return [plain, Residual(f"residual{number}", inner, replace(inner, name="second"))]

@@ -78,6 +78,8 @@ def to_model_units(frames: Floats, level: Level) -> Floats:
 def _automatic(capture: Capture, shape: Shape, model: ModelInput) -> Mode:
     if not isinstance(capture, Array) or not is_ready_made(capture, shape):
         return "rms"
+    if capture.from_recordings or (capture.is_dataset and model.input_rms is not None):
+        return "rms"  # As in training.
     survey = _Survey.of(capture, shape)
     # Wider integers than the core's input takes are a converter's samples, not codes.
     could_be_codes = survey.whole and survey.within(min(_BYTE[0], model.low), max(_BYTE[1], model.high))

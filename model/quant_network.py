@@ -19,35 +19,54 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from iqflow.model.config import Network
-from iqflow.model.layers import Conv, Layers
+from iqflow.model.layers import Conv, Layers, Residual
 
 BIAS_BITS = 24
 
 
 def quant_network(layers: Layers, network: Network) -> nn.Sequential:
     """The modules alone: `folding.fold_into` or a checkpoint gives them their weights and scales."""
-    weight_bits, activation_bits = iter(network.weight_bits), iter(network.activation_bits)
     chain: OrderedDict[str, nn.Module] = OrderedDict()
     chain["input"] = QuantIdentity(**_activation(network.input_bits, signed=True))
-    for number, conv in enumerate(layers.convs, start=1):
-        chain[f"conv{number}"] = PaddedConv1d(conv, **_weights(next(weight_bits), (conv.outputs, 1, 1)))
-        chain[f"conv{number}_relu"] = QuantReLU(**_activation(next(activation_bits)))
-        if conv.pool > 1:
-            chain[f"pool{number}"] = nn.MaxPool1d(conv.pool)
+    for unit in layers.features:
+        if isinstance(unit, Residual):
+            chain[unit.name] = QuantResidual(unit, network)
+            continue
+        chain[unit.name], chain[f"{unit.name}_relu"] = _conv_and_relu(unit, network)
+        if unit.pool > 1:
+            chain[f"pool{unit.block + 1}"] = nn.MaxPool1d(unit.pool)
     if layers.average:
         chain["average"] = nn.AdaptiveAvgPool1d(1)
         # Means differ by far less than one step of what they average, so they always get all eight bits.
         chain["average_quant"] = QuantIdentity(**_activation(8))
     chain["flatten"] = nn.Flatten()
-    for number, dense in enumerate(layers.hidden, start=1):
-        quantizers = _weights(next(weight_bits), (dense.outputs, 1))
-        chain[f"dense{number}"] = QuantLinear(dense.inputs, dense.outputs, **quantizers)
-        chain[f"dense{number}_relu"] = QuantReLU(**_activation(next(activation_bits)))
+    for dense in layers.hidden:
+        quantizers = _weights(network.weight_bits[dense.block], (dense.outputs, 1))
+        chain[dense.name] = QuantLinear(dense.inputs, dense.outputs, **quantizers)
+        chain[f"{dense.name}_relu"] = QuantReLU(**_activation(network.activation_bits[dense.block]))
     # One scale for all classes, so that the logits compare as integers.
-    chain["output"] = QuantLinear(
-        layers.output.inputs, layers.output.outputs, **_weights(next(weight_bits), ())
-    )
+    quantizers = _weights(network.weight_bits[-1], ())
+    chain["output"] = QuantLinear(layers.output.inputs, layers.output.outputs, **quantizers)
     return nn.Sequential(chain)
+
+
+def weighted_layers(quantized: nn.Module) -> dict[str, QuantConv1d | QuantLinear]:
+    """By name, from the input on."""
+    modules = quantized.named_modules()
+    return {name: layer for name, layer in modules if isinstance(layer, QuantConv1d | QuantLinear)}
+
+
+class QuantResidual(nn.Module):
+    """The skip joins the second accumulator unrounded, so a unit needs no quantizer beyond its ReLUs'."""
+
+    def __init__(self, unit: Residual, network: Network) -> None:
+        super().__init__()
+        self.first, self.first_relu = _conv_and_relu(unit.first, network)
+        self.second, self.second_relu = _conv_and_relu(unit.second, network)
+
+    def forward(self, features: Tensor) -> Tensor:
+        summed: Tensor = self.second_relu(self.second(self.first_relu(self.first(features))) + features)
+        return summed
 
 
 class FixedScale(nn.Module):
@@ -72,30 +91,35 @@ class PaddedConv1d(QuantConv1d):
     """A convolution whose two ends may be padded unequally, which exports as one Conv node."""
 
     def __init__(self, conv: Conv, **quantizers: Any) -> None:
-        super().__init__(conv.inputs, conv.outputs, conv.kernel, **quantizers)
-        self.pads = conv.pads
+        super().__init__(
+            conv.inputs, conv.outputs, conv.kernel, stride=conv.stride, groups=conv.groups, **quantizers
+        )
+        self.shape = conv
 
     def inner_forward_impl(self, x: Tensor, quant_weight: Any, quant_bias: Any) -> Any:
         exporting = torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
         convolve = _OneConvNode.apply if exporting else _convolve
-        return convolve(x, quant_weight.value, quant_bias.value, self.pads, self.kernel_size)
+        return convolve(x, quant_weight.value, quant_bias.value, self.shape)
 
 
-def _convolve(x: Tensor, weight: Tensor, bias: Tensor, pads: tuple[int, int], _kernel: tuple[int]) -> Tensor:
-    return functional.conv1d(functional.pad(x, pads), weight, bias)
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor, conv: Conv) -> Tensor:
+    return functional.conv1d(functional.pad(x, conv.pads), weight, bias, conv.stride, groups=conv.groups)
 
 
 class _OneConvNode(torch.autograd.Function):
     @staticmethod
-    def forward(_context: Any, x: Tensor, weight: Tensor, bias: Tensor, pads: Any, kernel: Any) -> Tensor:
-        return _convolve(x, weight, bias, pads, kernel)
+    def forward(_context: Any, x: Tensor, weight: Tensor, bias: Tensor, conv: Conv) -> Tensor:
+        return _convolve(x, weight, bias, conv)
 
     @staticmethod
-    def symbolic(
-        graph: Any, x: Any, weight: Any, bias: Any, pads: tuple[int, int], kernel: tuple[int]
-    ) -> Any:
-        attributes = {"dilations_i": [1], "group_i": 1, "kernel_shape_i": kernel, "strides_i": [1]}
-        return graph.op("Conv", x, weight, bias, pads_i=pads, **attributes)
+    def symbolic(graph: Any, x: Any, weight: Any, bias: Any, conv: Conv) -> Any:
+        window = {"kernel_shape_i": [conv.kernel], "pads_i": conv.pads, "strides_i": [conv.stride]}
+        return graph.op("Conv", x, weight, bias, dilations_i=[1], group_i=conv.groups, **window)
+
+
+def _conv_and_relu(conv: Conv, network: Network) -> tuple[nn.Module, nn.Module]:
+    quantizers = _weights(network.weight_bits[conv.block], (conv.outputs, 1, 1))
+    return PaddedConv1d(conv, **quantizers), QuantReLU(**_activation(network.activation_bits[conv.block]))
 
 
 def _activation(bits: int, *, signed: bool = False) -> dict[str, Any]:

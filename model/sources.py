@@ -1,23 +1,24 @@
 """Where training frames come from. An epoch depends only on the seed and its number, so a run can resume."""
 
-import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
+from iqflow.common.progress import log
 from iqflow.model import signals
 from iqflow.model.config import Config
 from iqflow.model.dataset import Dataset, Floats
+from iqflow.model.datasets import Cut, open_dataset
+from iqflow.model.labelled import Labelled
+from iqflow.model.splitting import split
 
-# Training seeds have three words, so they meet neither the test's nor a plain `seed=N` of a user's.
-_TRAIN, _TEST, _SWEEP = 1, 2, 3
-_SWEEP_SNR_DB = range(-10, 31, 2)
-_TEST_CHUNK = 2200
-_LEVEL_MARGIN = 1.5  # So that the task's extreme levels are not the edge of what was seen.
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_TRAIN = 1
+_ALWAYS_TESTED = 10_000  # Held-out frames, however few `test_frames` asks for.
+_DATA_KEY, _SEED_KEY = "data_fingerprint", "data_split_seed"
 
 
 class Source(Protocol):
@@ -30,6 +31,10 @@ class Source(Protocol):
     @property
     def fingerprint(self) -> str:
         """Tells this source from any other that the same config could be used with."""
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """For the exported model, by which `held_out` knows its training data."""
 
     @property
     def log_emphasis(self) -> Floats:
@@ -45,56 +50,13 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True)
-class Generated:
-    """Fresh frames of the reference task in every epoch, easy ones first."""
-
-    config: Config
-    classes = signals.CLASSES
-    fingerprint = "reference"
-
-    @property
-    def length(self) -> int:
-        return self.config.signals.length
-
-    @property
-    def log_emphasis(self) -> Floats:
-        return np.log(np.array(self.config.signals.emphasis, np.float32))
-
-    def epoch(self, number: int) -> Dataset:
-        recipe, count = self.config.signals, self.config.training.epoch_frames
-        rng = np.random.default_rng([self.config.seed, _TRAIN, number + 1])
-        # Golden-ratio steps give every batch nearly the same mix of classes, which steadies batch norm.
-        draws = (rng.random() + _GOLDEN_RATIO * np.arange(count)) % 1
-        labels = np.searchsorted(np.cumsum(recipe.emphasis)[:-1] / sum(recipe.emphasis), draws)
-        # A network finds the QAMs' amplitude rings far sooner at a steady level and without noisy frames.
-        progress = (number + 1) / self.config.training.epochs
-        spread_db = float(np.interp(progress, (0.1, 0.4), (0, _LEVEL_MARGIN * signals.LEVEL_SPREAD_DB)))
-        noisy = rng.random(count) < recipe.noisy_share * np.interp(progress, (0.25, 0.5), (0, 1))
-        snr_db = np.where(noisy, rng.uniform(*recipe.noisy_snr_db, count), rng.uniform(*recipe.snr_db, count))
-        return signals.generate(
-            rng, labels, snr_db.astype(np.float32), length=self.length, level_spread_db=spread_db
-        )
-
-    def test(self) -> Iterator[Dataset]:
-        count = self.config.training.test_frames
-        for start in range(0, count, _TEST_CHUNK):
-            seed = [self.config.seed, _TEST, start + 1]
-            yield signals.reference_frames(min(_TEST_CHUNK, count - start), seed=seed, length=self.length)
-
-    def sweep(self) -> Iterator[Dataset]:
-        count = max(self.config.training.test_frames // 20, len(self.classes))
-        for step, snr in enumerate(_SWEEP_SNR_DB):
-            seed = [self.config.seed, _SWEEP, step + 1]
-            yield signals.reference_frames(count, seed=seed, snr_db=(snr, snr), length=self.length)
-
-
-@dataclass(frozen=True)
 class Recorded:
     """A user's labelled frames. An epoch is one pass, of at most `epoch_frames`."""
 
     config: Config
-    seen: Dataset
-    unseen: Dataset
+    seen: Labelled
+    unseen: Labelled
+    fingerprint: str
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -102,14 +64,11 @@ class Recorded:
 
     @property
     def length(self) -> int:
-        return int(self.seen.frames.shape[2])
+        return self.seen.length
 
-    @cached_property
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((self.classes, self.seen.frames.shape)).encode())
-        digest.update(np.ascontiguousarray(self.seen.frames).data)
-        digest.update(self.seen.labels.tobytes())
-        return digest.hexdigest()
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {_DATA_KEY: self.fingerprint, _SEED_KEY: str(self.config.seed)}
 
     @property
     def log_emphasis(self) -> Floats:
@@ -117,13 +76,41 @@ class Recorded:
 
     def epoch(self, number: int) -> Dataset:
         rng = np.random.default_rng([self.config.seed, _TRAIN, number + 1])
-        return self.seen.take(rng.permutation(len(self.seen))[: self.config.training.epoch_frames])
+        return self.seen.take(rng.permutation(len(self.seen))[: self.config.training.epoch_frames]).load()
 
     def test(self) -> Iterator[Dataset]:
         """The frames within the headline's SNR range, or all if there are none."""
-        low, high = signals.HEADLINE_SNR_DB
-        within = (self.unseen.snr_db >= low) & (self.unseen.snr_db <= high)
-        yield self.unseen.take(within) if within.any() else self.unseen
+        within = in_headline_range(self.unseen.snr_db)
+        return _loaded(self.unseen.take(within).thinned(max(self.config.training.test_frames, _ALWAYS_TESTED)))
 
     def sweep(self) -> Iterator[Dataset]:
-        yield self.unseen.take(np.isfinite(self.unseen.snr_db))
+        known = self.unseen.take(np.isfinite(self.unseen.snr_db))
+        return _loaded(known.thinned(max(self.config.training.test_frames, _ALWAYS_TESTED)))
+
+
+def recorded(path: Path, config: Config, *, length: int | None = None, cut: Cut | None = None) -> Recorded:
+    """Frames have `length` if given, else the file's own, or that of the config if they must be cut."""
+    data = open_dataset(path, length=length or config.signals.length, cut=cut)
+    # Split before cutting, so that the parts of one frame stay on one side.
+    seen, unseen = (part.cut(length or data.length) for part in split(data, seed=config.seed))
+    log.info("%s: %s frames to train on, %s held out", path.name, f"{len(seen):,}", f"{len(unseen):,}")
+    return Recorded(config, seen, unseen, data.fingerprint)
+
+
+def held_out(data: Labelled, metadata: Mapping[str, str]) -> Labelled | None:
+    """The frames that training kept from a model, or None if it was not trained on `data`."""
+    seed = metadata.get(_SEED_KEY, "")
+    if not seed.isdecimal() or metadata.get(_DATA_KEY) != data.fingerprint:
+        return None
+    return split(data, seed=int(seed))[1]
+
+
+def in_headline_range(snr_db: Floats) -> NDArray[np.bool_]:
+    """All frames, if none is in that range."""
+    low, high = signals.HEADLINE_SNR_DB
+    within = (snr_db >= low) & (snr_db <= high)
+    return within if within.any() else ~within
+
+
+def _loaded(data: Labelled) -> Iterator[Dataset]:
+    return (batch.load() for batch in (data.batches() if len(data) else [data]))

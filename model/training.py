@@ -1,5 +1,6 @@
 """The whole of training: float, fold, QAT, score and export, resumable after any epoch."""
 
+import hashlib
 import json
 import time
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -16,10 +18,14 @@ from iqflow.common.errors import InputError
 from iqflow.common.files import read_bytes, write_bytes, write_json
 from iqflow.common.progress import log
 from iqflow.model import checkpoint
+from iqflow.model.augmentation import augmented
+from iqflow.model.catalog import shipped_model
 from iqflow.model.checkpoint import Checkpoint
-from iqflow.model.config import Config, Network
-from iqflow.model.config_file import as_table, load_config
+from iqflow.model.config import Config
+from iqflow.model.config_file import as_table, load_config, recipe_of
+from iqflow.model.curriculum import Generated
 from iqflow.model.dataset import Dataset
+from iqflow.model.devices import choose_device
 from iqflow.model.evaluation import score
 from iqflow.model.export import to_qonnx
 from iqflow.model.fitting import Phase, fit_epoch, float_phase, qat_phase
@@ -27,45 +33,74 @@ from iqflow.model.float_network import FloatNetwork
 from iqflow.model.folding import fold_into
 from iqflow.model.labelled import read_labelled, split
 from iqflow.model.layers import lay_out
-from iqflow.model.quant_network import quant_network
-from iqflow.model.sources import Generated, Recorded, Source
+from iqflow.model.pretrained import Pretrained
+from iqflow.model.quant_network import quant_network, weighted_layers
+from iqflow.model.sources import Recorded, Source
 
 FORMAT = 1
 
 _CALIBRATION_SAMPLES = 2**19
+_AUGMENT = 4  # A word of the seed that the sources do not use.
 
 
-def train(out: Path, *, config: Path | None = None, data: Path | None = None) -> dict[str, Any]:
+def train(
+    out: Path,
+    *,
+    config: Path | None = None,
+    data: Path | None = None,
+    start_from: str | None = None,
+    device: str | None = None,
+) -> dict[str, Any]:
     """Writes `model.onnx` and `train.json` into `out`, and returns the latter.
 
-    It trains on the reference task, or on the labelled frames in `data`. The same call again resumes.
+    It trains on generated frames, or on the labelled ones in `data`. The same call again resumes.
     """
-    out = Path(out)
-    recipe = load_config(None if config is None else Path(config), own_data=data is not None)
-    source: Source = Generated(recipe)
-    if data is not None:
-        source = Recorded(recipe, *split(read_labelled(Path(data)), seed=recipe.seed))
+    choose_device(device)  # A slip should not come to light only after the data is read.
+    path = None if config is None else Path(config)
+    recipe = load_config(path, own_data=data is not None, start_from=start_from)
+    if data is None:
+        return train_recipe(out, recipe, Generated(recipe), device=device)
+    source = Recorded(recipe, *split(read_labelled(Path(data)), seed=recipe.seed))
+    return train_recipe(out, recipe, source, device=device, data_name=Path(data).name)
+
+
+def train_recipe(
+    out: Path, recipe: Config, source: Source, *, device: str | None = None, data_name: str | None = None
+) -> dict[str, Any]:
+    """As `train`, from a recipe and frames that are already at hand."""
+    out, place, settings = Path(out), choose_device(device), recipe.training
+    if settings.start_from and Path(settings.start_from) == out.resolve():
+        raise InputError(f"{out} holds the model to start from, which would be replaced; give another folder")
     layers = lay_out(recipe.network, length=source.length, classes=len(source.classes))
+    sparsity = [recipe.network.sparsity[layer.block] if recipe.network.sparsity else 0 for layer in layers.weighted]
 
     with _isolated_torch(recipe):
         trained, quantized = FloatNetwork(layers), quant_network(layers, recipe.network)
-        run = _Run(out / checkpoint.file_name(recipe, source.fingerprint), recipe, source)
-        run.complete(float_phase(trained, recipe.training))
+        if settings.start_from:
+            Pretrained.open(settings.start_from).fill(trained, source.classes)
+        teacher = _teacher(settings.teacher, source).to(place) if settings.teacher else None
+        run = _Run(out / checkpoint.file_name(recipe, _fingerprint(recipe, source)), recipe, source)
+        if place.type != "cpu":
+            log.info("training on %s", place)
+        run.complete(float_phase(trained.to(place), settings, sparsity, teacher))
         if "QAT" not in run.state.networks:
-            frames = source.epoch(recipe.training.epochs).frames[: _CALIBRATION_SAMPLES // source.length + 1]
-            fold_into(quantized, trained, torch.from_numpy(frames))
-        run.complete(qat_phase(quantized, recipe.training))
+            frames = source.epoch(settings.epochs).frames[: _CALIBRATION_SAMPLES // source.length + 1]
+            fold_into(quantized, trained.cpu(), torch.from_numpy(frames))
+        run.complete(qat_phase(quantized.to(place), settings, sparsity, teacher or trained.to(place)))
         log.info("scoring on unseen frames")
-        scores = _scores(trained, quantized, source)
+        # On the CPU, whose float32 sums are exact where a GPU's need not be.
+        scores = _scores(trained.cpu(), quantized.cpu(), source)
         model = to_qonnx(quantized, (1, 2, source.length), _metadata(recipe, source))
 
     report = {
         "format": FORMAT,
         "config": as_table(recipe),
-        "data": None if data is None else Path(data).name,
+        "data": data_name,
         "classes": source.classes,
         "frame_samples": source.length,
         **scores,
+        "zero_weights": _zero_weights(quantized),
+        "device": str(place),
         **run.times(),
         "checkpoint": run.path.name,
     }
@@ -76,21 +111,49 @@ def train(out: Path, *, config: Path | None = None, data: Path | None = None) ->
 
 def load_module(folder: Path) -> nn.Sequential:
     """The Brevitas module that `folder`/model.onnx was exported from, in eval mode."""
-    path = Path(folder) / "train.json"
+    return _load(Path(folder))[1]
+
+
+def load_float(folder: Path) -> FloatNetwork:
+    """Its float twin: the network as it was before folding, in eval mode."""
+    return _load(Path(folder))[0]
+
+
+def _load(folder: Path) -> tuple[FloatNetwork, nn.Sequential]:
+    path = folder / "train.json"
     try:
         report = json.loads(read_bytes(path))
         if report["format"] != FORMAT:
             raise InputError(f"{path} has format {report['format']!r}, not {FORMAT}; train it again")
-        table = report["config"]["network"]
-        keys: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in table.items()}
-        network = Network(**keys)
+        network = recipe_of(str(folder.resolve())).network
         with torch.random.fork_rng(devices=[]):
             layers = lay_out(network, length=report["frame_samples"], classes=len(report["classes"]))
-            module = quant_network(layers, network)
-        module.load_state_dict(checkpoint.load(path.with_name(report["checkpoint"])).networks["QAT"])
+            trained, quantized = FloatNetwork(layers), quant_network(layers, network)
+        saved = checkpoint.load(path.with_name(report["checkpoint"])).networks
+        trained.load_state_dict(saved["float"])
+        quantized.load_state_dict(saved["QAT"])
     except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(f"{path} does not describe a finished training; run `iqflow train` again") from error
-    return module.eval()
+    return trained.eval(), quantized.eval()
+
+
+def _teacher(name: str, source: Source) -> nn.Module:
+    """A training's float twin, or a shipped model's weights in a float network."""
+    pretrained, recipe = Pretrained.open(name), recipe_of(name)
+    if pretrained.classes != source.classes:
+        raise InputError(
+            f"the teacher {name} knows {', '.join(pretrained.classes)}, not {', '.join(source.classes)}; "
+            "train a teacher on the same classes first"
+        )
+    teacher = FloatNetwork(lay_out(recipe.network, length=source.length, classes=len(source.classes)))
+    pretrained.fill(teacher, source.classes)  # It also refuses frames that the teacher cannot take.
+    return teacher if shipped_model(name) else load_float(Path(name))
+
+
+def _fingerprint(recipe: Config, source: Source) -> str:
+    """Of what a recipe only names: the frames, and the models that it draws on."""
+    names = filter(None, (recipe.training.start_from, recipe.training.teacher))
+    return source.fingerprint + "".join(hashlib.sha256(Pretrained.open(name).content).hexdigest() for name in names)
 
 
 class _Run:
@@ -98,6 +161,7 @@ class _Run:
 
     def __init__(self, path: Path, recipe: Config, source: Source) -> None:
         self.path, self._recipe, self._source = path, recipe.training, source
+        self._seed = recipe.seed
         self.state = checkpoint.load(path) if path.is_file() else Checkpoint()
         self._wall_origin = time.monotonic() - self.state.seconds
         self._cpu_origin = time.process_time() - self.state.cpu_seconds
@@ -126,9 +190,8 @@ class _Run:
             self._save(phase)
         total = self._recipe.epochs + self._recipe.qat_epochs
         for number, data in _prefetched(self._source, range(self.state.epochs_done, phase.epochs.stop)):
-            loss = fit_epoch(
-                phase, number, data, batch=self._recipe.batch, log_emphasis=self._source.log_emphasis
-            )
+            varied = augmented(np.random.default_rng([self._seed, _AUGMENT, number + 1]), data, self._recipe.augment)
+            loss = fit_epoch(phase, number, varied, self._recipe, self._source.log_emphasis)
             self.state = replace(self.state, epochs_done=number + 1)
             self._save(phase)
             log.info(
@@ -185,6 +248,13 @@ def _scores(trained: nn.Module, quantized: nn.Module, source: Source) -> dict[st
         "accuracy_by_class": headline.by_class(source.classes),
         "accuracy_by_snr": score(quantized, source.sweep()).by_snr(),
     }
+
+
+@torch.no_grad()
+def _zero_weights(quantized: nn.Module) -> float:
+    """The share of all weights that round to zero."""
+    weights = torch.cat([layer.quant_weight().value.flatten() for layer in weighted_layers(quantized).values()])
+    return float((weights == 0).double().mean())
 
 
 def _metadata(recipe: Config, source: Source) -> dict[str, str]:

@@ -1,14 +1,11 @@
 """Loads or generates the frames and labels that a float model is calibrated and checked on."""
 
 import os
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 from numpy.typing import ArrayLike, NDArray
 
 from iqflow.api.models import PathLike
@@ -16,8 +13,8 @@ from iqflow.common.errors import InputError
 from iqflow.common.progress import log
 from iqflow.model.arrays import Array
 from iqflow.model.capture import Capture
-from iqflow.model.captures import open_capture
-from iqflow.model.framing import Shape, frame_powers, frames_of, is_ready_made
+from iqflow.model.captures import Excerpt, open_capture
+from iqflow.model.framing import Shape, frame_powers, frames_at, is_ready_made
 from iqflow.model.signals import reference_frames
 from iqflow.model.silence import silent_frames
 from iqflow.quant.codes import Ints
@@ -53,7 +50,7 @@ def load_sample(
         if labels is not None:
             raise InputError("there are labels but no data; give the frames that they belong to")
         return _generated(shape, model.input_rms or 1.0)
-    capture, stored_labels = _open(data, format)
+    capture = _open(data, format, source.length)
     powers, ready_made = frame_powers(capture, shape), is_ready_made(capture, shape)
     usable = np.flatnonzero(powers > 0 if ready_made else ~silent_frames(powers))
     if len(usable) < FEWEST_FRAMES:
@@ -61,13 +58,14 @@ def load_sample(
             f"{capture.path} gives {len(usable)} frames of {source.length} samples that are not silent, but "
             f"calibration takes at least {FEWEST_FRAMES}; give more data, ideally some hundred frames"
         )
-    known = _class_numbers(stored_labels if labels is None else labels, len(powers), names, model)
+    known = _class_numbers(_own_labels(capture, names) if labels is None else labels, len(powers), names, model)
     rows = np.random.default_rng(_SEED).permutation(usable)[: CALIBRATION_FRAMES + CHECK_FRAMES]
-    frames, levels = _read_rows(capture, shape, rows), np.sqrt(powers[rows])
+    frames, levels = frames_at(capture, shape, rows).astype(np.float64), np.sqrt(powers[rows])
 
     stated, rms = model.input_rms, float(f"{np.median(levels):.4g}")
     suits = stated is None or _are_near(rms, stated)
-    if level == "rms" or (level == "auto" and not (ready_made and suits)):
+    has_own_level = ready_made and not (isinstance(capture, Array) and capture.from_recordings)
+    if level == "rms" or (level == "auto" and not (has_own_level and suits)):
         rms = stated or 1.0
         frames *= (rms / levels)[:, None, None]
         description = f"{capture.path.name}, each frame scaled to an RMS magnitude of {rms:g}"
@@ -100,30 +98,18 @@ def _generated(shape: Shape, rms: float) -> Sample:
     return Sample(frames.swapaxes(1, 2).astype(np.float64) * rms, np.full(len(frames), -1), rms, description)
 
 
-def _open(data: PathLike | ArrayLike, format: str | None) -> tuple[Capture, NDArray[Any] | None]:
-    """The samples, and their labels if the file has any."""
-    if not isinstance(data, str | os.PathLike):
-        return _in_memory(Path("the data"), _as_array(data, "data")), None
-    path = Path(data)
-    if path.suffix.lower() != ".npz":
-        return open_capture(path, format=format), None
-    # Training's reader would scale each frame, and take nothing but I and Q.
-    try:
-        with path.open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
-            keys = {key.lower(): key for key in archive.files}
-            frames, labels, names = (
-                next((np.asarray(archive[keys[key]]) for key in choices if key in keys), None)
-                for choices in (("x", "frames"), ("mod", "y", "labels"), ("classes",))
-            )
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"cannot read {path}: {error}; save plain arrays with `numpy.savez(path, X=frames, y=labels)`"
-        ) from error
-    if frames is None:
-        raise InputError(f"{path} has no frames; save them under the key 'X' or 'frames'")
-    if labels is not None and names is not None and labels.dtype.kind in "biuf":
-        labels = _named(_plain(labels), names.ravel(), path)
-    return _in_memory(path, frames), labels
+def _open(data: PathLike | ArrayLike, format: str | None, length: int) -> Capture:
+    if isinstance(data, str | os.PathLike):
+        return open_capture(Path(data), format=format, length=length)
+    return Array(path=Path("the data"), format="npy", values=_as_array(data, "data"))
+
+
+def _own_labels(capture: Capture, names: tuple[str, ...] | None) -> NDArray[Any] | None:
+    """A dataset's labels: as names, unless it or the model has only numbers."""
+    if not isinstance(capture, Excerpt) or (labels := capture.labels) is None:
+        return None
+    by_number = labels.numbers is not None and not (names and labels.is_named)
+    return np.array(labels.numbers if by_number else labels.classes)[labels.indices]
 
 
 def _as_array(values: Any, what: str) -> NDArray[Any]:
@@ -133,33 +119,10 @@ def _as_array(values: Any, what: str) -> NDArray[Any]:
         raise InputError(f"the {what} cannot be made an array ({error}); give a NumPy array") from error
 
 
-def _in_memory(path: Path, array: NDArray[Any]) -> Capture:
-    if array.dtype.kind not in "biufc" or not array.ndim or not array.size:
-        raise InputError(
-            f"{path} has the shape {array.shape} and type {array.dtype}; give an array of frames of numbers"
-        )
-    return Array(path=path, format="npy", values=array)
-
-
-def _read_rows(capture: Capture, shape: Shape, rows: Ints) -> Floats:
-    frames, start = np.empty((len(rows), *shape)), 0
-    for batch in frames_of(capture, shape):
-        here = (start <= rows) & (rows < start + len(batch))
-        frames[here] = batch[rows[here] - start]
-        start += len(batch)
-    return frames
-
-
 def _plain(labels: NDArray[Any]) -> NDArray[Any]:
     """One label to a row, from a column or from one-hot rows."""
     is_one_hot = labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "biuf"
     return np.asarray(labels.argmax(axis=1)) if is_one_hot else labels.ravel()
-
-
-def _named(numbers: NDArray[Any], names: NDArray[Any], path: Path) -> NDArray[Any]:
-    if not np.isin(numbers, range(len(names))).all():
-        raise InputError(f"{path} has labels beyond its {len(names)} 'classes'; number them from 0")
-    return names[numbers.astype(np.int64)]
 
 
 def _class_numbers(

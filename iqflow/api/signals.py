@@ -1,11 +1,22 @@
 """The built-in signal source."""
 
 from iqflow.model.dataset import Dataset
-from iqflow.model.signals import FRAME_SAMPLES, HEADLINE_SNR_DB, reference_frames
+from iqflow.model.impairments import NONE, Impairments
+from iqflow.model.signals import FRAME_SAMPLES, HEADLINE_SNR_DB
+from iqflow.model.tasks import task_frames
 
 
 def signals(
-    count: int, *, seed: int, snr_db: tuple[float, float] = HEADLINE_SNR_DB, length: int = FRAME_SAMPLES
+    count: int,
+    *,
+    seed: int,
+    snr_db: tuple[float, float] = HEADLINE_SNR_DB,
+    length: int = FRAME_SAMPLES,
+    task: str = "reference",
+    impairments: Impairments = NONE,
 ) -> Dataset:
-    """Frames of the reference task: `frames` (count, 2, length), `labels`, `snr_db` and `classes`."""
-    return reference_frames(count, seed=seed, snr_db=snr_db, length=length)
+    """Generated frames: `frames` (count, 2, length), `labels`, `snr_db` and `classes`.
+
+    `task` is "reference", "radioml24" or "air".
+    """
+    return task_frames(task, count, seed=seed, snr_db=snr_db, length=length, impairments=impairments)

@@ -30,7 +30,7 @@ class CaptureCodes:
 
     @classmethod
     def open(cls, path: Path, program: Program, *, format: str | None, level: str) -> "CaptureCodes":
-        capture = open_capture(path, format=format)
+        capture = open_capture(path, format=format, length=program.input.length)
         chosen = choose_level(capture, _shape(program), model_input(program), level)
         log.info("%s: %s", path.name, chosen.description)
         return cls(program, capture, chosen)

@@ -127,7 +127,7 @@ BAD_FILES = [
     ("a.wav", bytes(64), "no WAV header"),
     ("a.cs16", b"RIFF\0\0\0\0WAVE" + bytes(64), "is a WAV file"),
     ("a.sigmf-data", bytes(64), "no a.sigmf-meta beside it"),
-    ("a.pkl", bytes(64), "is a dataset"),
+    ("a.pkl", bytes(64), "not a whole pickle"),
     ("a.cf32", npy_bytes(FRAMES), "is a NumPy file"),
     ("a.npy", bytes(64), "header"),
     ("a.npy", npy_bytes(FRAMES)[:40], "header"),
@@ -151,7 +151,7 @@ def test_bad_files_are_refused_with_the_cause(tmp_path, name, content, message):
 def test_bad_paths_and_formats(tmp_path):
     with pytest.raises(InputError, match="No such file"):
         open_capture(tmp_path / "missing.cu8")
-    with pytest.raises(InputError, match="folder"):
+    with pytest.raises(InputError, match="holds no captures"):
         open_capture(tmp_path)
     with pytest.raises(InputError, match="not a capture format"):
         open_capture(saved(tmp_path, FRAMES), format="cs12")

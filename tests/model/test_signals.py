@@ -5,7 +5,7 @@ import pytest
 from scipy import signal
 
 from iqflow.common.errors import InputError
-from iqflow.model import analogue, channel, keying
+from iqflow.model import analogue, channel, constellations, keying
 from iqflow.model.dataset import as_complex
 from iqflow.model.signals import CLASSES, TRANSMITTERS, generate, reference_frames
 
@@ -64,7 +64,7 @@ def test_snr_is_over_the_whole_band(name, snr_db):
 @pytest.mark.parametrize(("period", "roll_off"), [(4, 0.2), (6.4, 0.35), (10, 0.5)])
 def test_a_matched_filter_recovers_the_symbols(period, roll_off):
     length, timing = 2048, 0.3
-    symbols = np.random.default_rng(0).choice(keying.qam(64), (1, 600))
+    symbols = np.random.default_rng(0).choice(constellations.qam(64), (1, 600))
     shape = {"samples_per_symbol": period, "timing": timing, "roll_off": roll_off, "span": 16}
     samples = keying.shaped(symbols, length, **{key: np.array([value]) for key, value in shape.items()})[0]
     bins = np.fft.fftfreq(length)

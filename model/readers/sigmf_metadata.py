@@ -16,7 +16,8 @@ from iqflow.common.progress import log
 from iqflow.model.capture import Annotation
 from iqflow.model.recording import Encoding, Run
 
-SNR_KEY, INDEPENDENT_KEY = "iqflow:snr_db", "iqflow:independent_annotations"
+FORMAT = 1
+FORMAT_KEY, SNR_KEY = "iqflow:format", "iqflow:snr_db"
 
 _DATATYPE = re.compile(r"[cr](([iu]8)(_[lb]e)?|(f32|f64|[iu]16|[iu]32)_[lb]e)")
 
@@ -42,6 +43,8 @@ class Metadata:
         for key, entries in lists.items():
             if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
                 raise InputError(f"{key!r} in {path} is not a list of objects; repair it")
+        if (version := tree["global"].get(FORMAT_KEY, FORMAT)) != FORMAT:
+            raise InputError(f"{path} has {FORMAT_KEY} {version!r}, but this iqflow reads {FORMAT}; upgrade it")
         meta = SigMFFile(metadata={"global": tree["global"], **lists})
         return cls(path, meta.get_global_info(), meta.get_captures(), meta.get_annotations())
 
@@ -103,7 +106,7 @@ class Metadata:
     def annotations(self, samples: int) -> tuple[Annotation, ...]:
         """Those that have a label. One without a length lasts to the end of its capture."""
         edges, found = sorted([*self._starts(self.segments), samples]), []
-        center, is_independent = self.center_frequency, self.fields.get(INDEPENDENT_KEY) is True
+        center = self.center_frequency
         for start, note in zip(self._starts(self.notes), self.notes, strict=True):
             segment_end = next((edge for edge in edges if edge > start), start)
             stop = start + self._count(note, "core:sample_count", segment_end - start)
@@ -117,7 +120,7 @@ class Metadata:
                 raise self._refusal("core:label", label, "a name")
             if label is not None and (name := str(label).strip()):
                 snr_db, band = self._number(note, SNR_KEY), self._band(note, center)
-                found.append(Annotation(start, stop, name, snr_db, band, is_independent))
+                found.append(Annotation(start, stop, name, snr_db, band))
         return tuple(sorted(found, key=lambda annotation: annotation.start))
 
     def _band(self, note: _Fields, center: float | None) -> tuple[float, float] | None:

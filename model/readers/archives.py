@@ -13,7 +13,7 @@ from typing import IO
 from iqflow.common.errors import InputError
 
 # zipfile raises the last two for a password and for an unknown compression.
-_DAMAGE = (
+DAMAGE = (
     *(OSError, EOFError, UnicodeError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
     *(RuntimeError, NotImplementedError),
 )
@@ -30,14 +30,19 @@ class Member:
 @contextmanager
 def members_of(path: Path) -> Iterator[Iterator[Member]]:
     """Damage that comes to light while the members are read is reported too."""
+    with unpacking(path), path.open("rb") as file:
+        is_zip = file.read(4) == b"PK\3\4"
+        file.seek(0)
+        members = _zip_members(file) if is_zip else _tar_members(file)
+        # macOS adds a hidden twin to each file.
+        yield (member for member in members if not member.name.name.startswith("._"))
+
+
+@contextmanager
+def unpacking(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            is_zip = file.read(4) == b"PK\3\4"
-            file.seek(0)
-            members = _zip_members(file) if is_zip else _tar_members(file)
-            # macOS adds a hidden twin to each file.
-            yield (member for member in members if not member.name.name.startswith("._"))
-    except _DAMAGE as error:
+        yield
+    except DAMAGE as error:
         reason = str(error).partition("\n")[0].rstrip(":")
         raise InputError(
             f"cannot unpack {path} ({reason}); it may be truncated or damaged, so copy it again"

@@ -1,0 +1,32 @@
+"""Gradual magnitude pruning (Zhu and Gupta, 2017). Masks follow from the weights, so none is stored."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_RAMP = (0.15, 0.65)  # Of the float epochs: pruning starts once there is something to keep, and ends in time.
+
+
+def ramp(progress: float) -> float:
+    """The share of its final sparsity that a layer has, with `progress` of the float epochs begun."""
+    return 1 - float(np.interp(progress, _RAMP, (1, 0))) ** 3
+
+
+class Masks:
+    """Holds the smallest `shares` of each weight at zero, and whatever is zero already."""
+
+    @torch.no_grad()
+    def __init__(self, weights: Sequence[Tensor], shares: Sequence[float]) -> None:
+        self._masks = [
+            (weight, weight.abs() <= weight.abs().flatten().kthvalue(count).values)
+            for weight, share in zip(weights, shares, strict=True)
+            if (count := round(share * weight.numel()))
+        ]
+        self.apply()
+
+    @torch.no_grad()
+    def apply(self) -> None:
+        for weight, pruned in self._masks:
+            weight.masked_fill_(pruned, 0)

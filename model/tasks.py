@@ -1,0 +1,31 @@
+"""The sets of classes that can be generated, by name."""
+
+from collections.abc import Sequence
+
+from iqflow.common.errors import InputError
+from iqflow.model import transmitters
+from iqflow.model.dataset import Dataset
+from iqflow.model.impairments import NONE, Impairments
+from iqflow.model.signals import FRAME_SAMPLES, HEADLINE_SNR_DB, REFERENCE, Task, balanced_frames
+
+RADIOML_2018 = Task("radioml24", transmitters.RADIOML_2018)
+TASKS = {task.name: task for task in (REFERENCE, RADIOML_2018)}
+
+
+def task_of(classes: Sequence[str]) -> Task | None:
+    """The task with just these classes, in this order."""
+    return next((task for task in TASKS.values() if task.classes == tuple(classes)), None)
+
+
+def task_frames(
+    name: str,
+    count: int,
+    *,
+    seed: int | Sequence[int],
+    snr_db: tuple[float, float] = HEADLINE_SNR_DB,
+    length: int = FRAME_SAMPLES,
+    impairments: Impairments = NONE,
+) -> Dataset:
+    if name not in TASKS:
+        raise InputError(f"there is no task {name!r}; give one of {', '.join(TASKS)}")
+    return balanced_frames(TASKS[name], count, seed=seed, snr_db=snr_db, length=length, impairments=impairments)
