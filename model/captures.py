@@ -39,6 +39,21 @@ class Excerpt(Array):
             from_recordings=data.from_recordings,
         )
 
+    @classmethod
+    def of_table(cls, table: Table) -> "Excerpt":
+        """Its frames need be neither labelled nor I and Q."""
+        shape = table.frames.shape
+        is_stack = len(shape) > 2 or table.has_labels
+        rows = spread(len(table), _EXCERPT_VALUES // math.prod(shape[1:]) or 1 if is_stack else len(table))
+        _note_share(table.path, len(rows), len(table))
+        return cls(
+            path=table.path,
+            format=table.format,
+            sample_rate=table.sample_rate,
+            values=table.frames[rows],
+            labels=table.labels().take(rows) if table.has_labels else None,
+        )
+
 
 def open_capture(path: Path, *, format: str | None = None, length: int = USUAL_LENGTH) -> Capture:
     """`format` overrides the file's name. `length` is that of the frames cut from several recordings."""
@@ -46,7 +61,7 @@ def open_capture(path: Path, *, format: str | None = None, length: int = USUAL_L
     if format is None and path.is_dir():
         return _of_recordings(open_dataset(path, length=length))
     if format is None and (table := open_table(path)) is not None:
-        return _of_table(table)
+        return Excerpt.of_table(table)
     first, *others = open_signals(path, format=format)
     if others and not any(each.annotations for each in (first, *others)):
         raise InputError(f"{path} holds {1 + len(others)} recordings; unpack it with `tar xf`, and give one")
@@ -57,21 +72,6 @@ def _of_recordings(data: Labelled) -> Excerpt:
     excerpt = Excerpt.of(data)
     _note_share(data.path, excerpt.shape[0], len(data))
     return excerpt
-
-
-def _of_table(table: Table) -> Excerpt:
-    """Its frames need be neither labelled nor I and Q."""
-    shape = table.frames.shape
-    is_stack = len(shape) > 2 or table.has_labels
-    rows = spread(len(table), _EXCERPT_VALUES // math.prod(shape[1:]) or 1 if is_stack else len(table))
-    _note_share(table.path, len(rows), len(table))
-    return Excerpt(
-        path=table.path,
-        format=table.format,
-        sample_rate=table.sample_rate,
-        values=table.frames[rows],
-        labels=table.labels().take(rows) if table.has_labels else None,
-    )
 
 
 def _note_share(path: Path, used: int, frames: int) -> None:

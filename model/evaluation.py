@@ -26,27 +26,35 @@ class Score:
     def accuracy(self) -> float:
         return float(self.correct.mean())
 
+    def take(self, chosen: NDArray[np.bool_]) -> "Score":
+        return Score(self.correct[chosen], self.labels[chosen], self.snr_db[chosen])
+
     def by_class(self, classes: Sequence[str]) -> dict[str, float]:
-        return {classes[label]: self._where(self.labels == label) for label in np.unique(self.labels)}
+        return {name: self.take(rows).accuracy for name, rows in class_groups(self.labels, classes).items()}
 
     def by_snr(self) -> dict[str, float]:
-        """By each SNR that occurs, or in steps of 2 dB if they are continuous."""
-        snr_db = self.snr_db if len(np.unique(self.snr_db)) <= _MOST_SNRS else 2 * np.rint(self.snr_db / 2)
-        return {f"{snr + 0:g}": self._where(snr_db == snr) for snr in np.unique(snr_db)}
+        return {name: self.take(rows).accuracy for name, rows in snr_groups(self.snr_db).items()}
 
-    def _where(self, chosen: NDArray[np.bool_]) -> float:
-        return float(self.correct[chosen].mean())
+
+def class_groups(labels: Indices, classes: Sequence[str]) -> dict[str, NDArray[np.bool_]]:
+    return {classes[label]: labels == label for label in np.unique(labels)}
+
+
+def snr_groups(snr_db: Floats) -> dict[str, NDArray[np.bool_]]:
+    """By each SNR that occurs, or in steps of 2 dB if they are continuous. Unknown ones are left out."""
+    steps = snr_db if len(np.unique(snr_db)) <= _MOST_SNRS else 2 * np.rint(snr_db / 2)
+    return {f"{snr + 0:g}": steps == snr for snr in np.unique(steps[np.isfinite(steps)])}
 
 
 @torch.no_grad()
+def logits_of(network: nn.Module, frames: Floats) -> Floats:
+    network.eval()
+    return torch.cat([network(batch) for batch in torch.from_numpy(frames).split(_BATCH)]).numpy()
+
+
 def predict(network: nn.Module, frames: Floats) -> Indices:
     """The winning class of each frame, the lowest on a tie."""
-    network.eval()
-    winners = np.empty(len(frames), np.int64)
-    for start in range(0, len(frames), _BATCH):
-        batch = slice(start, start + _BATCH)
-        winners[batch] = network(torch.from_numpy(frames[batch])).numpy().argmax(axis=1)
-    return winners
+    return np.asarray(logits_of(network, frames).argmax(axis=1)) if len(frames) else np.empty(0, np.int64)
 
 
 def score(network: nn.Module, chunks: Iterable[Dataset]) -> Score:

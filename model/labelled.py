@@ -117,6 +117,3 @@ class Labelled:
         if zeros:
             log.warning("%s has %d frames of nothing but zeros", self.path, zeros)
         return digest.hexdigest()
-
-
-read_labelled = split = None  # Until training.py calls sources.recorded.

@@ -51,13 +51,18 @@ class Labels:
 
     def outputs(self, names: Sequence[str]) -> Indices:
         """For each class, its place among a model's outputs, or −1. Numbers serve if a side has no names."""
-        exact = {name: place for place, name in enumerate(names)}
-        loose = {_spelling(name): place for place, name in enumerate(names)}
-        places = [exact.get(name, loose.get(_spelling(name), -1)) for name in self.classes]
+        places = places_among(self.classes, names).tolist()
         model_is_unnamed = list(names) == [str(place) for place in range(len(names))]
         if self.numbers and (model_is_unnamed or (not self.is_named and max(places) < 0)):
             places = [number if 0 <= number < len(names) else -1 for number in self.numbers]
         return np.array(places, np.int64)
+
+
+def places_among(wanted: Sequence[str], names: Sequence[str]) -> Indices:
+    """The place of each of `wanted` in `names`, however it is spelled, or −1."""
+    exact = {name: place for place, name in enumerate(names)}
+    loose = {_spelling(name): place for place, name in enumerate(names)}
+    return np.array([exact.get(name, loose.get(_spelling(name), -1)) for name in wanted], np.int64)
 
 
 def as_text(path: Path, values: NDArray[Any]) -> NDArray[np.str_]:
@@ -66,7 +71,9 @@ def as_text(path: Path, values: NDArray[Any]) -> NDArray[np.str_]:
     if values.dtype.kind == "U" and values.dtype.itemsize:
         points = np.frombuffer(values.tobytes(), f"{values.dtype.str[0]}u4")
         if ((points > 0x10FFFF) | (points >> 11 == 0xD800 >> 11)).any():
-            raise InputError(f"{path} has labels that are not valid text; it may be damaged, so copy it again")
+            raise InputError(
+                f"{path} has labels that are not valid text; it may be damaged, so copy it again"
+            )
     text = np.strings.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values.astype(str)
     return np.strings.strip(text)
 

@@ -81,7 +81,9 @@ class Recorded:
     def test(self) -> Iterator[Dataset]:
         """The frames within the headline's SNR range, or all if there are none."""
         within = in_headline_range(self.unseen.snr_db)
-        return _loaded(self.unseen.take(within).thinned(max(self.config.training.test_frames, _ALWAYS_TESTED)))
+        return _loaded(
+            self.unseen.take(within).thinned(max(self.config.training.test_frames, _ALWAYS_TESTED))
+        )
 
     def sweep(self) -> Iterator[Dataset]:
         known = self.unseen.take(np.isfinite(self.unseen.snr_db))

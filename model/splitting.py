@@ -52,7 +52,9 @@ def split(data: Labelled, *, seed: int) -> tuple[Labelled, Labelled]:
 
 def _require_enough(data: Labelled) -> None:
     if len(data.classes) < 2:
-        raise InputError(f"{data.path} has only the class {data.classes[0]!r}; a classifier needs at least two")
+        raise InputError(
+            f"{data.path} has only the class {data.classes[0]!r}; a classifier needs at least two"
+        )
     counts = np.bincount(data.labels.indices, minlength=len(data.classes))
     if counts.min() < _FEWEST_TO_SPLIT:
         raise InputError(
@@ -75,7 +77,9 @@ def _whole_recordings(labels: Indices, recordings: Indices, classes: int, rng: n
     for recording in order:
         if miss(more := held + frames[recording]) < miss(held) and (more < totals).all():
             is_held[recording], held = True, more
-    for recording in order[np.argsort(frames[order].sum(axis=1), kind="stable")]:  # The shortest that will do.
+    for recording in order[
+        np.argsort(frames[order].sum(axis=1), kind="stable")
+    ]:  # The shortest that will do.
         more = held + frames[recording]
         if not is_held[recording] and more[held == 0].any() and (more < totals).all():
             is_held[recording], held = True, more

@@ -58,7 +58,9 @@ def load_sample(
             f"{capture.path} gives {len(usable)} frames of {source.length} samples that are not silent, but "
             f"calibration takes at least {FEWEST_FRAMES}; give more data, ideally some hundred frames"
         )
-    known = _class_numbers(_own_labels(capture, names) if labels is None else labels, len(powers), names, model)
+    known = _class_numbers(
+        _own_labels(capture, names) if labels is None else labels, len(powers), names, model
+    )
     rows = np.random.default_rng(_SEED).permutation(usable)[: CALIBRATION_FRAMES + CHECK_FRAMES]
     frames, levels = frames_at(capture, shape, rows).astype(np.float64), np.sqrt(powers[rows])
 

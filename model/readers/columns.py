@@ -85,9 +85,15 @@ def read_hdf5(path: Path) -> dict[str, Column]:
             key: _loaded(file.attrs[key]) for key in file.attrs if key in ("classes", "sample_rate")
         }
         for key in file:
-            if key.lower() in _KNOWN and isinstance(item := file[key], h5py.Dataset) and item.shape is not None:
+            if (
+                key.lower() in _KNOWN
+                and isinstance(item := file[key], h5py.Dataset)
+                and item.shape is not None
+            ):
                 is_large = item.ndim > 1 and item.dtype.kind != "O"
-                columns[key] = _Hdf5Column(path, item, item.shape, item.dtype) if is_large else _loaded(item[()])
+                columns[key] = (
+                    _Hdf5Column(path, item, item.shape, item.dtype) if is_large else _loaded(item[()])
+                )
         return columns
 
 

@@ -53,7 +53,9 @@ def read_folder(folder: Path, length: int, cut: Cut | None) -> Labelled:
     return _joined(folder, "folder", parts, captures, length)
 
 
-def read_annotated(path: Path, format: str, captures: Sequence[Capture], length: int, cut: Cut | None) -> Labelled:
+def read_annotated(
+    path: Path, format: str, captures: Sequence[Capture], length: int, cut: Cut | None
+) -> Labelled:
     """Annotations that all have one length, below `length`, are frames as they are."""
     sizes = {note.stop - note.start for capture in captures for note in capture.annotations} - {0}
     if not sizes:
@@ -119,7 +121,9 @@ def _annotated(number: int, capture: Capture, length: int, cut: Cut | None) -> I
 def _unshared(capture: Capture) -> Iterator[tuple[Annotation, int, int]]:
     """The stretches that have just one label, each once."""
     notes = [note for note in capture.annotations if note.start < note.stop]
-    edges = sorted((at, opens, n) for n, note in enumerate(notes) for at, opens in ((note.start, 1), (note.stop, 0)))
+    edges = sorted(
+        (at, opens, n) for n, note in enumerate(notes) for at, opens in ((note.start, 1), (note.stop, 0))
+    )
     active: dict[int, Annotation] = {}
     start, mixed = 0, 0
     for edge, opens, number in edges:
@@ -136,7 +140,9 @@ def _unshared(capture: Capture) -> Iterator[tuple[Annotation, int, int]]:
         log.warning("left out %d samples of %s that have more than one label", mixed, capture.path)
 
 
-def _joined(path: Path, format: str, parts: list[_Part], captures: Sequence[Capture], length: int) -> Labelled:
+def _joined(
+    path: Path, format: str, parts: list[_Part], captures: Sequence[Capture], length: int
+) -> Labelled:
     if empty := sum(not len(part.places) for part in parts):
         log.warning("%d captures or annotations of %s hold no signal of %d samples", empty, path, length)
     lost = {part.label for part in parts} - {part.label for part in parts if len(part.places)}

@@ -17,7 +17,20 @@ from iqflow.model.readers.restricted_pickle import PickledArray, load_pickle
 
 # The order of the columns of Y. The classes.txt that comes with the file has another, which is wrong.
 CLASSES_2018 = (
-    *("OOK", "4ASK", "8ASK", "BPSK", "QPSK", "8PSK", "16PSK", "32PSK", "16APSK", "32APSK", "64APSK", "128APSK"),
+    *(
+        "OOK",
+        "4ASK",
+        "8ASK",
+        "BPSK",
+        "QPSK",
+        "8PSK",
+        "16PSK",
+        "32PSK",
+        "16APSK",
+        "32APSK",
+        "64APSK",
+        "128APSK",
+    ),
     *("16QAM", "32QAM", "64QAM", "128QAM", "256QAM", "AM-SSB-WC", "AM-SSB-SC", "AM-DSB-WC", "AM-DSB-SC"),
     *("FM", "GMSK", "OQPSK"),
 )
@@ -39,7 +52,9 @@ def read_archived_pickle(path: Path) -> dict[str, NDArray[Any]]:
     with members_of(path) as members, waiting(f"unpacking {path.name}"):
         for member in members:
             if (suffix := member.name.suffix.lower()) in (".hdf5", ".h5"):
-                raise InputError(f"{path} holds an HDF5 file, which is read in place; unpack it, and give that")
+                raise InputError(
+                    f"{path} holds an HDF5 file, which is read in place; unpack it, and give that"
+                )
             if suffix in _PICKLES and trees:
                 raise InputError(f"{path} holds several pickles; unpack it, and give one of them")
             if suffix in _PICKLES:
@@ -71,4 +86,6 @@ def _block(path: Path, key: Any, value: Any) -> tuple[str, float, NDArray[Any]]:
         case (str() | bytes() as name, int() | float() as snr) if abs(snr) < 1000:
             if isinstance(frames, np.ndarray) and frames.ndim > 1 and frames.dtype.kind in "iufc":
                 return name.decode("latin1") if isinstance(name, bytes) else name, snr, frames
-    raise InputError(f"the entry {key!r:.60} of {path} is not in {_LAYOUT}; save its frames with `numpy.savez`")
+    raise InputError(
+        f"the entry {key!r:.60} of {path} is not in {_LAYOUT}; save its frames with `numpy.savez`"
+    )

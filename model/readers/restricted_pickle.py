@@ -17,7 +17,10 @@ from iqflow.common.errors import InputError
 
 def looks_like_a_pickle(head: bytes) -> bool:
     """Of a dictionary, in Python 2's text protocol or a binary one."""
-    return re.match(rb"\(dp[01]\n|}q[\0\1]\(|\x80[\2\3]}[q(]|\x80[\4\5](\x95.{8})?}", head, re.DOTALL) is not None
+    return (
+        re.match(rb"\(dp[01]\n|}q[\0\1]\(|\x80[\2\3]}[q(]|\x80[\4\5](\x95.{8})?}", head, re.DOTALL)
+        is not None
+    )
 
 
 def load_pickle(path: Path, file: IO[bytes]) -> Any:

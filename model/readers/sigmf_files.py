@@ -8,10 +8,10 @@ from sigmf.hashing import calculate_sha512
 
 from iqflow.common.errors import InputError
 from iqflow.common.files import read_bytes
-from iqflow.model.readers.archives import members_of
 from iqflow.model.file_names import SIGMF_DATA, SIGMF_META, center_frequency_in_name, sample_rate_in_name
-from iqflow.model.recording import Recording
+from iqflow.model.readers.archives import members_of
 from iqflow.model.readers.sigmf_metadata import Metadata
+from iqflow.model.recording import Recording
 
 _LARGEST_CHECKED = 256 << 20  # Bytes. Beyond this, a checksum would make opening a file slow.
 

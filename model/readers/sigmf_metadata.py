@@ -44,7 +44,9 @@ class Metadata:
             if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
                 raise InputError(f"{key!r} in {path} is not a list of objects; repair it")
         if (version := tree["global"].get(FORMAT_KEY, FORMAT)) != FORMAT:
-            raise InputError(f"{path} has {FORMAT_KEY} {version!r}, but this iqflow reads {FORMAT}; upgrade it")
+            raise InputError(
+                f"{path} has {FORMAT_KEY} {version!r}, but this iqflow reads {FORMAT}; upgrade it"
+            )
         meta = SigMFFile(metadata={"global": tree["global"], **lists})
         return cls(path, meta.get_global_info(), meta.get_captures(), meta.get_annotations())
 

@@ -14,8 +14,8 @@ from iqflow.model.file_names import (
     format_in_name,
     sample_rate_in_name,
 )
-from iqflow.model.recording import RAW_ENCODINGS, Recording, Run
 from iqflow.model.readers.wav import is_wav, open_wav
+from iqflow.model.recording import RAW_ENCODINGS, Recording, Run
 
 FORMATS = (*RAW_ENCODINGS, "npy", "wav", "sigmf")
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from iqflow.common.errors import InputError
 from iqflow.model.dataset import Floats, Indices
-from iqflow.model.file_names import sample_rate_in_name
 from iqflow.model.labelled import Labelled
 from iqflow.model.labels import Labels, as_text
 from iqflow.model.readers.columns import KEYS, Column
@@ -48,10 +47,19 @@ class Table:
         return self._column("labels") is not None
 
     @property
+    def is_iq(self) -> bool:
+        axes = self._axes
+        return len(axes) == 1 if self.frames.dtype.kind == "c" else len(axes) == 2 and axes.count(2) == 1
+
+    @property
+    def _axes(self) -> list[int]:
+        return [size for size in self.frames.shape[1:] if size > 1]
+
+    @property
     def sample_rate(self) -> float | None:
         column = self._column("sample rate")
-        if column is None:
-            return sample_rate_in_name(self.path)
+        if column is None:  # A "100k" in a dataset's name more likely counts its frames.
+            return None
         rates = np.unique(_whole(column)) if column.dtype.kind in "iuf" else ()
         return float(rates[0]) if len(rates) == 1 and 0 < rates[0] < np.inf else None
 
@@ -62,15 +70,19 @@ class Table:
         names = None if stated is None else as_text(self.path, _whole(stated).ravel()).tolist()
         if len(column.shape) != 2 or column.shape[1] < 2 or column.dtype.kind not in "biuf":
             return Labels.parse(self.path, self._per_frame(column, "labels"), names)
-        if names is None and self.format == "hdf5" and column.shape[1] == len(CLASSES_2018) and "Z" in self.columns:
+        if (
+            names is None
+            and self.format == "hdf5"
+            and column.shape[1] == len(CLASSES_2018)
+            and "Z" in self.columns
+        ):
             names = list(CLASSES_2018)
         return Labels.parse(self.path, self._hot_places(column), names)
 
     def labelled(self) -> Labelled:
         frames, recordings = self.frames, self._column("recordings")
-        axes = [size for size in frames.shape[1:] if size > 1]
-        is_complex = frames.dtype.kind == "c"
-        if not (len(axes) == 1 if is_complex else len(axes) == 2 and axes.count(2) == 1):
+        axes, is_complex = self._axes, frames.dtype.kind == "c"
+        if not self.is_iq:
             raise InputError(
                 f"{self.path} has frames of shape {frames.shape} and type {frames.dtype}; "
                 "give numbers shaped (N, 2, length) or (N, length, 2), or complex ones shaped (N, length)"
@@ -99,7 +111,9 @@ class Table:
     def _column(self, what: str) -> Column | None:
         found = [key for key in self.columns if key.lower() in map(str.lower, KEYS[what])]
         if len(found) > 1:
-            raise InputError(f"{self.path} has both {found[0]!r} and {found[1]!r}, which is ambiguous; keep one")
+            raise InputError(
+                f"{self.path} has both {found[0]!r} and {found[1]!r}, which is ambiguous; keep one"
+            )
         return self.columns[found[0]] if found else None
 
     def _missing(self, what: str) -> InputError:
@@ -144,7 +158,9 @@ class Table:
             return np.where(np.abs(values) < 1000, values, np.nan).astype(np.float32)
 
     def _numbered(self, recordings: Column) -> Indices:
-        return np.unique(as_text(self.path, self._per_frame(recordings, "recordings")), return_inverse=True)[1]
+        return np.unique(as_text(self.path, self._per_frame(recordings, "recordings")), return_inverse=True)[
+            1
+        ]
 
 
 def _whole(column: Column) -> NDArray[Any]:

@@ -1,0 +1,117 @@
+"""One classifier in its three forms, each as a function from frames to the winning classes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from iqflow.api.folder import BUILD, MODEL, BuildFolder
+from iqflow.api.models import PathLike, find_model, load_model
+from iqflow.api.unrounded import unrounded
+from iqflow.common.errors import InputError
+from iqflow.common.progress import log
+from iqflow.model.dataset import Floats, Indices
+from iqflow.model.evaluation import logits_of, predict
+from iqflow.quant.evaluate import evaluate
+from iqflow.quant.golden import run_logits
+from iqflow.quant.graph import Graph
+from iqflow.quant.program import Program
+from iqflow.quant.ptq.source import Network
+
+FLOAT, QAT, INTEGER = "float", "qat", "integer"
+
+_TRAINING = "train.json"
+_BATCH = 16
+
+Predictor = Callable[[Floats], Indices]
+
+
+@dataclass(frozen=True, eq=False)
+class Forms:
+    program: Program
+    predictors: Mapping[str, Predictor]  # They take frames (N, 2, length) in the model's units.
+    float_origin: str | None  # What stands as the float form, in words.
+
+    @classmethod
+    def open(cls, model: PathLike, classes: Sequence[str] | None, float_model: PathLike | None) -> "Forms":
+        is_folder = (Path(model) / MODEL).is_file()
+        path = Path(model) / MODEL if is_folder else find_model(model)
+        is_training = path.name == MODEL and path.with_name(_TRAINING).is_file()
+        program = _program(path, classes, is_built=is_folder and not is_training)
+        network = Network.read(path)
+        predictors = {
+            QAT: partial(_graph_winners, network.graph),
+            INTEGER: partial(_integer_winners, program),
+        }
+        trained = _trained(path.parent, program) if is_training else {}
+        if float_model is not None:
+            twin = partial(_graph_winners, _float_graph(Path(float_model), program))
+            return cls(program, {**predictors, **trained, FLOAT: twin}, Path(float_model).name)
+        if trained:
+            return cls(program, {**predictors, **trained}, "the float twin that training kept")
+        if (graph := unrounded(network.proto)) is None:
+            return cls(program, predictors, None)
+        origin = "the model's own weights with no rounding, as no float twin is at hand"
+        return cls(program, {**predictors, FLOAT: partial(_graph_winners, graph)}, origin)
+
+
+def _program(path: Path, classes: Sequence[str] | None, *, is_built: bool) -> Program:
+    if is_built and classes is None and path.with_name(BUILD).is_file():
+        built = BuildFolder.open(path.parent)
+        if built.host:
+            raise InputError(f"{path.parent} holds only a part of its model; give the whole QONNX file")
+        program = built.program
+    else:
+        program = load_model(path, classes=classes).program
+    if program.input.channels != 2:
+        raise InputError(
+            f"the model takes {program.input.channels} × {program.input.length} values, not I and Q, so it "
+            "cannot be scored on signals; get its answers with `iqflow classify --json`"
+        )
+    return program
+
+
+def _trained(folder: Path, program: Program) -> dict[str, Predictor]:
+    """The PyTorch and Brevitas modules of a training, unless they are gone or are another model's."""
+    from iqflow.model.training import load_float, load_module  # Brevitas takes seconds to import.
+
+    try:
+        twin, module = partial(predict, load_float(folder)), load_module(folder)
+    except InputError as error:
+        log.warning("the float twin cannot be loaded: %s", error)
+        return {}
+    probe = np.random.default_rng(0).standard_normal((4, 2, program.input.length), np.float32)
+    logits = run_logits(program, program.input.quantize(probe)) * program.output_scale
+    try:
+        own = logits_of(module, probe)
+    except RuntimeError:
+        own = probe[:0]
+    if own.shape != logits.shape or np.abs(own - logits).max() > 1e-3 * np.abs(own).max():
+        log.warning("%s is not the model that was trained there, so it has no float twin", folder / MODEL)
+        return {}
+    return {FLOAT: twin, QAT: partial(predict, module)}
+
+
+def _float_graph(path: Path, program: Program) -> Graph:
+    graph = Network.read(path).graph
+    own = graph.nodes[0].channels, graph.nodes[0].length, graph.output.channels
+    wanted = program.input.channels, program.input.length, len(program.classes)
+    if own != wanted:
+        raise InputError(
+            "{} takes {} × {} values to {} classes, but the model {} × {} to {}; "
+            "give the float model that it was made from".format(path, *own, *wanted)
+        )
+    return graph
+
+
+def _graph_winners(graph: Graph, frames: Floats) -> Indices:
+    batches = np.array_split(frames.swapaxes(1, 2), -(-len(frames) // _BATCH))
+    return np.concatenate(
+        [evaluate(graph, batch.astype(np.float64))[:, 0].argmax(axis=1) for batch in batches]
+    )
+
+
+def _integer_winners(program: Program, frames: Floats) -> Indices:
+    return np.asarray(run_logits(program, program.input.quantize(frames)).argmax(axis=1))
