@@ -13,5 +13,7 @@ def choose_device(name: str | None = None) -> torch.device:
     present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     wanted = present[0] if name is None else re.sub(r"^cuda$", "cuda:0", name)
     if wanted not in present:
-        raise InputError(f"PyTorch sees no device {name!r} here; give {' or '.join(present)}, or leave it out")
+        raise InputError(
+            f"PyTorch sees no device {name!r} here; give {' or '.join(present)}, or leave it out"
+        )
     return torch.device(wanted)

@@ -2,6 +2,8 @@
 
 import re
 
+NOISE = "noise"  # A class of this name is no signal: its frames count as silence.
+
 # Matched against the name in capitals, without its separators. The digits are an order: 16QAM, QAM16.
 _FAMILIES = {
     "OFDM": r"(C|CP)?OFDMA?\d*",

@@ -64,7 +64,9 @@ def _calibrate(quantizer: nn.Module, values: Tensor) -> Tensor:
     return scale_of(quantizer).copy_(best_scales(row, low, high)[0])
 
 
-def _fill(layer: QuantConv1d | QuantLinear, weight: Tensor, bias: Tensor, input_scale: Tensor, finest_sum: float = 0) -> None:
+def _fill(
+    layer: QuantConv1d | QuantLinear, weight: Tensor, bias: Tensor, input_scale: Tensor, finest_sum: float = 0
+) -> None:
     layer.weight.copy_(weight)
     layer.bias.copy_(bias)
     weight_scale, bias_scale = scale_of(layer.weight_quant), scale_of(layer.bias_quant)

@@ -52,7 +52,9 @@ def shaped(
 def offset_shaped(symbols: Samples, length: int, *, timing: Reals, **pulse: Any) -> Samples:
     """As `shaped`, with I half a symbol ahead of Q."""
     in_phase = shaped(symbols.real.astype(np.complex64), length, timing=timing + 0.5, **pulse)
-    return in_phase + np.complex64(1j) * shaped(symbols.imag.astype(np.complex64), length, timing=timing, **pulse)
+    return in_phase + np.complex64(1j) * shaped(
+        symbols.imag.astype(np.complex64), length, timing=timing, **pulse
+    )
 
 
 def frequency_keyed(

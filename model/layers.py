@@ -59,7 +59,9 @@ def lay_out(network: Network, *, length: int, classes: int) -> Layers:
     blocks = zip(network.channels, network.kernels, network.pools, strides, strict=True)
     for block, (channels, kernel, pool, stride) in enumerate(blocks):
         pads = _pads(network.padding, kernel, stride)
-        features += _block(network, Conv(f"conv{block + 1}", block, width, channels, kernel, pads, pool, stride))
+        features += _block(
+            network, Conv(f"conv{block + 1}", block, width, channels, kernel, pads, pool, stride)
+        )
         width, positions = channels, ((positions + sum(pads) - kernel) // stride + 1) // pool
         if positions < 1:
             raise InputError(
@@ -83,7 +85,9 @@ def _block(network: Network, plain: Conv) -> list[Conv | Residual]:
     if network.family == "vgg" or number == 1:
         return [plain]
     if network.family == "separable":
-        depthwise = replace(plain, name=f"depthwise{number}", outputs=plain.inputs, groups=plain.inputs, pool=1)
+        depthwise = replace(
+            plain, name=f"depthwise{number}", outputs=plain.inputs, groups=plain.inputs, pool=1
+        )
         return [depthwise, replace(plain, kernel=1, pads=(0, 0), stride=1)]
     pads = _pads("same" if network.padding == "same" else "causal", plain.kernel, 1)
     inner = Conv("first", plain.block, plain.outputs, plain.outputs, plain.kernel, pads)

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from iqflow.common.errors import InputError
-from iqflow.model import transmitters
+from iqflow.model import air_transmitters, transmitters
+from iqflow.model.air_channel import over_the_air
 from iqflow.model.dataset import Dataset
 from iqflow.model.impairments import NONE, Impairments
 from iqflow.model.signals import FRAME_SAMPLES, HEADLINE_SNR_DB, REFERENCE, Task, balanced_frames
 
 RADIOML_2018 = Task("radioml24", transmitters.RADIOML_2018)
-TASKS = {task.name: task for task in (REFERENCE, RADIOML_2018)}
+AIR = Task("air", air_transmitters.AIR, over_the_air)
+TASKS = {task.name: task for task in (REFERENCE, RADIOML_2018, AIR)}
 
 
 def task_of(classes: Sequence[str]) -> Task | None:
@@ -28,4 +30,6 @@ def task_frames(
 ) -> Dataset:
     if name not in TASKS:
         raise InputError(f"there is no task {name!r}; give one of {', '.join(TASKS)}")
-    return balanced_frames(TASKS[name], count, seed=seed, snr_db=snr_db, length=length, impairments=impairments)
+    return balanced_frames(
+        TASKS[name], count, seed=seed, snr_db=snr_db, length=length, impairments=impairments
+    )

@@ -31,11 +31,10 @@ from iqflow.model.export import to_qonnx
 from iqflow.model.fitting import Phase, fit_epoch, float_phase, qat_phase
 from iqflow.model.float_network import FloatNetwork
 from iqflow.model.folding import fold_into
-from iqflow.model.labelled import read_labelled, split
 from iqflow.model.layers import lay_out
 from iqflow.model.pretrained import Pretrained
 from iqflow.model.quant_network import quant_network, weighted_layers
-from iqflow.model.sources import Recorded, Source
+from iqflow.model.sources import Source, recorded
 
 FORMAT = 1
 
@@ -60,7 +59,7 @@ def train(
     recipe = load_config(path, own_data=data is not None, start_from=start_from)
     if data is None:
         return train_recipe(out, recipe, Generated(recipe), device=device)
-    source = Recorded(recipe, *split(read_labelled(Path(data)), seed=recipe.seed))
+    source = recorded(Path(data), recipe)
     return train_recipe(out, recipe, source, device=device, data_name=Path(data).name)
 
 
@@ -72,7 +71,9 @@ def train_recipe(
     if settings.start_from and Path(settings.start_from) == out.resolve():
         raise InputError(f"{out} holds the model to start from, which would be replaced; give another folder")
     layers = lay_out(recipe.network, length=source.length, classes=len(source.classes))
-    sparsity = [recipe.network.sparsity[layer.block] if recipe.network.sparsity else 0 for layer in layers.weighted]
+    sparsity = [
+        recipe.network.sparsity[layer.block] if recipe.network.sparsity else 0 for layer in layers.weighted
+    ]
 
     with _isolated_torch(recipe):
         trained, quantized = FloatNetwork(layers), quant_network(layers, recipe.network)
@@ -153,7 +154,9 @@ def _teacher(name: str, source: Source) -> nn.Module:
 def _fingerprint(recipe: Config, source: Source) -> str:
     """Of what a recipe only names: the frames, and the models that it draws on."""
     names = filter(None, (recipe.training.start_from, recipe.training.teacher))
-    return source.fingerprint + "".join(hashlib.sha256(Pretrained.open(name).content).hexdigest() for name in names)
+    return source.fingerprint + "".join(
+        hashlib.sha256(Pretrained.open(name).content).hexdigest() for name in names
+    )
 
 
 class _Run:
@@ -190,7 +193,9 @@ class _Run:
             self._save(phase)
         total = self._recipe.epochs + self._recipe.qat_epochs
         for number, data in _prefetched(self._source, range(self.state.epochs_done, phase.epochs.stop)):
-            varied = augmented(np.random.default_rng([self._seed, _AUGMENT, number + 1]), data, self._recipe.augment)
+            varied = augmented(
+                np.random.default_rng([self._seed, _AUGMENT, number + 1]), data, self._recipe.augment
+            )
             loss = fit_epoch(phase, number, varied, self._recipe, self._source.log_emphasis)
             self.state = replace(self.state, epochs_done=number + 1)
             self._save(phase)
@@ -253,7 +258,9 @@ def _scores(trained: nn.Module, quantized: nn.Module, source: Source) -> dict[st
 @torch.no_grad()
 def _zero_weights(quantized: nn.Module) -> float:
     """The share of all weights that round to zero."""
-    weights = torch.cat([layer.quant_weight().value.flatten() for layer in weighted_layers(quantized).values()])
+    weights = torch.cat(
+        [layer.quant_weight().value.flatten() for layer in weighted_layers(quantized).values()]
+    )
     return float((weights == 0).double().mean())
 
 

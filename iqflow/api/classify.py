@@ -4,13 +4,12 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
+from iqflow.api.classify_bursts import Engine, Receiver, classify_bursts
 from iqflow.api.folder import BUILD, BuildFolder
 from iqflow.api.live import LiveInput, classify_live
 from iqflow.api.models import Model, PathLike, load_model
@@ -18,20 +17,19 @@ from iqflow.api.planning import Goal, Planner
 from iqflow.api.result import Result
 from iqflow.api.stimulus import CaptureCodes
 from iqflow.api.target import SIMULATED, talking_to
-from iqflow.api.verdict import verdict
+from iqflow.api.timeline import check_destination, write_timeline
+from iqflow.api.verdict import verdict, whole_model
 from iqflow.common.errors import InputError
 from iqflow.common.progress import log, track
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.verilog import TOP, core_verilog
-from iqflow.quant.codes import Ints
+from iqflow.model.families import NOISE
 from iqflow.quant.golden import run_logits
 from iqflow.quant.program import Program
 from iqflow.sim.harness import Harness
 from iqflow.sim.verify import frames_per_run, rtl_logits
 
 _GOLDEN_BATCH = 256
-
-_Engine = Callable[[Ints], Ints]
 
 
 def classify(
@@ -43,16 +41,25 @@ def classify(
     level: str = "auto",
     classes: Sequence[str] | None = None,
     input_format: str | None = None,
+    bursts: bool = True,
+    shift: str | float | None = None,
+    decimate: int | None = None,
+    sample_rate: str | float | None = None,
+    out: PathLike | None = None,
     logits: bool = False,
     baud: int | None = None,
     timeout: float | None = None,
 ) -> Result:
-    """Classifies `file` frame by frame, `on` the "golden" model, the simulated "rtl", or a board's port.
+    """Finds and classifies the bursts in `file`, `on` the "golden" model, the simulated "rtl", or a board's port.
 
     `model` is what `build` takes, or a build folder. `format` (cu8, cs8, cs16, cf32, npy) overrides the
-    file's extension. `level` says how samples become input codes: "rms" scales each frame, "raw" takes
-    the model's own units, "codes" takes codes, and "auto" chooses. With `logits`, the result has each
-    frame's outputs too, in the model's units.
+    file's extension, and `sample_rate` ("250k") its rate. Each burst is centred and decimated, unless
+    `shift` says where the signal is ("-48k", or a fraction of the rate) or `decimate` by how much. `out`
+    takes the timeline, as .csv, .json or .sigmf-meta.
+
+    With `bursts` off, the file is cut into frames as it is. So are a pipe and a file of ready-made frames,
+    and so it is with `logits`, which adds each frame's outputs in the model's units, and with the `level`
+    "raw" (samples are in the model's own units) or "codes". The level "rms" scales each frame, and "auto" chooses.
 
     The file "-" is a pipe on standard input, by default of cu8. A board gets as many of its frames as the
     link carries, and the rest are skipped. The port "shell" is a simulated board. `baud` is by default the
@@ -73,13 +80,7 @@ def classify(
         raise InputError(f"--baud and --timeout are for a serial port, not for {on}; leave them out")
     if is_live and logits:
         raise InputError("a pipe may never end, so its logits cannot be kept; record it to a file first")
-    built = None
-    if isinstance(model, str | Path) and (Path(model) / BUILD).exists():
-        if classes or input_format:
-            raise InputError(
-                f"the classes and input format of {model} were fixed when it was built; leave them out"
-            )
-        built = BuildFolder.open(Path(model))
+    built = _build_folder(model, is_described=bool(classes or input_format))
     program = (
         built.program if built else load_model(model, classes=classes, input_format=input_format).program
     )
@@ -88,19 +89,29 @@ def classify(
         if is_live
         else CaptureCodes.open(Path(file), program, format=format, level=level)
     )
+    own_rate = source.capture.sample_rate if isinstance(source, CaptureCodes) else None
+    obstacle = _why_no_bursts(source, level=level, bursts=bursts, logits=logits)
+    if obstacle and any(option is not None for option in (shift, decimate, out)):
+        raise InputError(f"--shift, --decimate and --out are for a recording's bursts, but {obstacle}")
+    receiver = Receiver.parse(own_rate, sample_rate, shift, decimate)
+    if out is not None:
+        check_destination(Path(out), Path(file))
     with ExitStack() as stack:
         board = stack.enter_context(talking_to(on, program, built, baud, timeout)) if is_board else None
-        engine: _Engine
         if board:
-            engine, size = board.logits, 1
+            engine = Engine(board.logits, 1)
         elif on == "rtl":
-            engine, size = _rtl_engine(program, built)
+            engine = _rtl_engine(program, built)
         else:
-            engine, size = partial(run_logits, program), _GOLDEN_BATCH
+            engine = Engine(partial(run_logits, program), _GOLDEN_BATCH)
         if isinstance(source, LiveInput):
-            result = classify_live(source, engine, size, on=on, may_skip=is_board)
+            result = classify_live(source, engine.logits, engine.batch, on=on, may_skip=is_board)
+        elif obstacle:
+            result = _classify_frames(source, engine, on=on, with_logits=logits)
         else:
-            result = _classify_capture(source, engine, size, on=on, with_logits=logits)
+            result = classify_bursts(source, engine, receiver, on=on)
+            if out is not None:
+                write_timeline(Path(out), result, source.capture)
     if board:
         result["repeated_requests"] = board.port.repeats
         if board.port.repeats:
@@ -108,22 +119,42 @@ def classify(
     return result
 
 
-def _classify_capture(
-    capture: CaptureCodes, engine: _Engine, size: int, *, on: str, with_logits: bool
-) -> Result:
-    program, silent = capture.program, capture.silent_frames()
+def _build_folder(model: Model, *, is_described: bool) -> BuildFolder | None:
+    if not isinstance(model, str | Path) or not (Path(model) / BUILD).exists():
+        return None
+    if is_described:
+        raise InputError(
+            f"the classes and input format of {model} were fixed when it was built; leave them out"
+        )
+    return whole_model(BuildFolder.open(Path(model)))
+
+
+def _why_no_bursts(source: CaptureCodes | LiveInput, *, level: str, bursts: bool, logits: bool) -> str | None:
+    if isinstance(source, LiveInput):
+        return "a pipe is classified frame by frame; record it to a file first"
+    if source.program.input.channels != 2 or not source.capture.is_one_signal:
+        return f"{source.capture.path} is read as separate frames; give one continuous IQ recording"
+    if len(source) == 1 and source.capture.samples == source.program.input.length:
+        return f"{source.capture.path} is just one frame; give a longer recording"
+    flags = {"--no-bursts": not bursts, "--logits": logits, f"--level {level}": level in ("raw", "codes")}
+    return next(
+        (f"{flag} takes frames as they are; leave it out" for flag, is_set in flags.items() if is_set), None
+    )
+
+
+def _classify_frames(capture: CaptureCodes, engine: Engine, *, on: str, with_logits: bool) -> Result:
+    program, silent, size = capture.program, capture.silent_frames(), engine.batch
     batches, winners = capture.batches(size), []
     values: list[list[float]] = []
     for _ in track(range(0, len(capture), size), "classifying"):
-        outputs = engine(next(batches))
+        outputs = engine.logits(next(batches))
         winners += outputs.argmax(1).tolist()
         values += (outputs * program.output_scale).tolist() if with_logits else []
-    labels = [
-        None if quiet else program.classes[winner] for winner, quiet in zip(winners, silent, strict=True)
-    ]
+    names = [None if name == NOISE else name for name in program.classes]
+    labels = [None if quiet else names[winner] for winner, quiet in zip(winners, silent, strict=True)]
     details = {
         "frames": len(labels),
-        "silent_frames": int(np.sum(silent)),
+        "silent_frames": labels.count(None),
         "frame_samples": program.input.length,
         "labels": labels,
         "on": on,
@@ -133,12 +164,11 @@ def _classify_capture(
     return verdict(counts, details, f"{len(labels):,} frames, of which {details['silent_frames']:,} silent")
 
 
-def _rtl_engine(program: Program, built: BuildFolder | None) -> tuple[_Engine, int]:
+def _rtl_engine(program: Program, built: BuildFolder | None) -> Engine:
     if built:
         verilog, sheet = built.verilog, built.sheet
     else:
         design = Planner(program, Goal.parse("none")).solution.design
         verilog, sheet = core_verilog(design), Datasheet.of(design, TOP)
-    return partial(rtl_logits, Harness(verilog, sheet, program.input), program), frames_per_run(
-        program, sheet
-    )
+    harness = Harness(verilog, sheet, program.input)
+    return Engine(partial(rtl_logits, harness, program), frames_per_run(program, sheet))

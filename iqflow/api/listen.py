@@ -9,7 +9,7 @@ from iqflow.api.folder import BuildFolder
 from iqflow.api.models import PathLike
 from iqflow.api.result import Result, printable
 from iqflow.api.target import talking_to
-from iqflow.api.verdict import Ticker, verdict
+from iqflow.api.verdict import Ticker, verdict, whole_model
 from iqflow.common.errors import InputError
 
 
@@ -27,7 +27,7 @@ def listen(
     """
     if frames is not None and frames < 1:
         raise InputError(f"cannot read {frames} results; give 1 or more")
-    built, counts, ticker = BuildFolder.open(Path(folder)), Counter[str](), Ticker()
+    built, counts, ticker = whole_model(BuildFolder.open(Path(folder))), Counter[str](), Ticker()
     seen = dropped = 0
     with talking_to(port, built.program, built, baud, timeout) as board, suppress(KeyboardInterrupt):
         for _ in range(frames) if frames else count():

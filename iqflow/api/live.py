@@ -13,10 +13,11 @@ from iqflow.api.result import Result, printable
 from iqflow.api.stimulus import model_input
 from iqflow.api.verdict import Ticker, verdict
 from iqflow.common.errors import InputError
-from iqflow.model.captures import _RAW as RAW_FORMATS
+from iqflow.model.families import NOISE
 from iqflow.model.file_names import format_by_alias
 from iqflow.model.framing import power_of
 from iqflow.model.level import LEVELS, Level, to_model_units
+from iqflow.model.recording import RAW_ENCODINGS
 from iqflow.model.silence import silent_frames
 from iqflow.quant.codes import Ints
 from iqflow.quant.program import Program
@@ -33,15 +34,16 @@ class LiveInput:
 
     def __init__(self, descriptor: int, program: Program, *, format: str | None, level: str) -> None:
         self.format = format_by_alias(format or "cu8") or ""
-        if self.format not in RAW_FORMATS:
-            raise InputError(f"a pipe cannot be read as {format!r}; give one of {', '.join(RAW_FORMATS)}")
+        if self.format not in RAW_ENCODINGS:
+            raise InputError(f"a pipe cannot be read as {format!r}; give one of {', '.join(RAW_ENCODINGS)}")
         if program.input.channels != 2:
             raise InputError("a pipe holds I and Q, which this model does not take; give a .npy file")
         if os.isatty(descriptor):
             raise InputError(
                 "- reads samples from a pipe, not a terminal; try `rtl_sdr -f 433.92e6 - | iqflow …`"
             )
-        code, self._zero, self._full_scale = RAW_FORMATS[self.format]
+        encoding = RAW_ENCODINGS[self.format]
+        self._zero, self._full_scale = encoding.zero, encoding.full_scale
         match level:
             case "auto" | "rms" | "raw" | "codes":
                 self._level = Level(
@@ -49,7 +51,7 @@ class LiveInput:
                 )
             case _:
                 raise InputError(f"{level!r} is not a level; give one of {', '.join(LEVELS)}")
-        self.program, self._descriptor, self._dtype = program, descriptor, np.dtype(code)
+        self.program, self._descriptor, self._dtype = program, descriptor, encoding.dtype
         self._frame_bytes = 2 * program.input.length * self._dtype.itemsize
         self._frames: deque[bytes] = deque()
         self._change, self._has_ended, self._failure = threading.Condition(), False, ""
@@ -122,7 +124,7 @@ def classify_live(
         )
     loudest_silence, counts = _loudest_silence(seen), Counter[str]()
     for (step, label), count in seen.items():
-        if step > loudest_silence:
+        if step > loudest_silence and label != NOISE:
             counts[label] += count
     silent = classified - counts.total()
     details = {

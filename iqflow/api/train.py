@@ -8,7 +8,14 @@ from iqflow.api.result import Result
 from iqflow.model import training
 
 
-def train(out: PathLike, *, config: PathLike | None = None, data: PathLike | None = None, start_from: PathLike | None = None, device: str | None = None,) -> Result:
+def train(
+    out: PathLike,
+    *,
+    config: PathLike | None = None,
+    data: PathLike | None = None,
+    start_from: PathLike | None = None,
+    device: str | None = None,
+) -> Result:
     """Writes model.onnx and train.json into `out`, and returns the latter. The same call again resumes.
 
     `config` is a TOML file with what differs from the default recipe. `data` is a file of labelled
@@ -16,8 +23,11 @@ def train(out: PathLike, *, config: PathLike | None = None, data: PathLike | Non
     an earlier training, to be fine-tuned. `device` is "cpu", "cuda" or "mps"; by default a GPU if there is one.
     """
     report = training.train(
-        Path(out), config=None if config is None else Path(config), data=None if data is None else Path(data),
-start_from=None if start_from is None else str(start_from), device=device,
+        Path(out),
+        config=None if config is None else Path(config),
+        data=None if data is None else Path(data),
+        start_from=None if start_from is None else str(start_from),
+        device=device,
     )
     lines = [
         f"accuracy:   {report['accuracy']:.2%} as integers, on {report['test_frames']:,} unseen frames",

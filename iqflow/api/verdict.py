@@ -5,22 +5,37 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from iqflow.api.folder import BuildFolder
 from iqflow.api.result import Result, printable, table
+from iqflow.common.errors import InputError
 from iqflow.common.progress import log
-from iqflow.model.families import family_of
+from iqflow.model.families import NOISE, family_of
 
 
-def verdict(labels: Counter[str], details: Mapping[str, Any], extent: str) -> Result:
-    """`extent` says in words how many frames there were."""
-    counts = dict(labels.most_common())
+def verdict(
+    labels: Counter[str], details: Mapping[str, Any], extent: str, *, weights: Counter[str] | None = None
+) -> Result:
+    """`extent` says in words how many frames there were. Classes rank by `weights`, or else by frames."""
+    ranked = Counter({name: weight for name, weight in (weights or labels).items() if name != NOISE})
+    counts = {name: labels[name] for name, _ in ranked.most_common()}
     dominant = next(iter(counts), None)
     family = None if dominant is None else family_of(dominant)
     content = {"dominant": dominant, "family": family, "counts": counts, **details}
     if dominant is None:
         return Result(content, f"only silence: {extent}")
-    shares = [[name, count, f"{count / labels.total():.0%}"] for name, count in counts.items()]
+    shares = [[name, count, f"{ranked[name] / ranked.total():.0%}"] for name, count in counts.items()]
     headline = f"{printable(dominant)}{f' ({family})' if family else ''}: {extent}"
     return Result(content, f"{headline}\n\n{table(['class', 'frames', 'share'], shares)}")
+
+
+def whole_model(built: BuildFolder) -> BuildFolder:
+    """Refuses a core that is only part of its model, as its outputs are not the model's classes."""
+    if built.host:
+        raise InputError(
+            f"{built.path} was built with --split-host, so its core alone cannot name a class; run "
+            f"{' and '.join(built.host)} around the core in your own program, or build a model that fits whole"
+        )
+    return built
 
 
 class Ticker:

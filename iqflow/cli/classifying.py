@@ -13,14 +13,19 @@ COMMANDS = (
             Argument(
                 "--on", "WHAT", "golden (the default), rtl, a serial port, or shell for a simulated board"
             ),
+            Argument("-o --out", "FILE", "write the timeline as .csv, .json or .sigmf-meta"),
+            Argument("--shift", "F", "the signal's distance from the centre, such as 48k or --shift=-0.1"),
+            Argument("--decimate", "N", "keep one sample in N, after filtering", type=int),
+            Argument("--sample-rate", "RATE", "such as 250k, if the file does not say"),
+            switch("--no-bursts", "cut the file into frames as it is, with no search and no tuning"),
             FORMAT,
             LEVEL,
             CLASSES,
             INPUT_FORMAT,
-            switch("--logits", "with --json, give each frame's logits too"),
+            switch("--logits", "with --json, give each frame's logits too; implies --no-bursts"),
             BAUD,
             TIMEOUT,
         ),
-        "default capture.cu8 --on rtl",
+        "air capture_250k.cu8 -o bursts.csv",
     ),
 )

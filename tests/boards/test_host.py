@@ -109,7 +109,7 @@ def bursts():
 def test_a_pipe_gives_the_same_verdict_as_its_recording(folder, monkeypatch):
     content = bursts()
     (folder / "bursts.cu8").write_bytes(content)
-    recorded = iqflow.classify(folder, folder / "bursts.cu8")
+    recorded = iqflow.classify(folder, folder / "bursts.cu8", bursts=False)
     with piped(monkeypatch, [content[start : start + 999] for start in range(0, len(content), 999)]):
         live = iqflow.classify(folder, "-")
     assert recorded["silent_frames"] == recorded["frames"] // 2

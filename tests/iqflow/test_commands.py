@@ -106,7 +106,7 @@ def test_classify_agrees_on_the_golden_model_and_the_rtl(cli, built, small_model
 def test_silence_has_no_class(cli, small_model, tmp_path):
     (tmp_path / "quiet.cs16").write_bytes(bytes(4 * 32 * 3))
     found = cli("classify", small_model, tmp_path / "quiet.cs16", "--json")
-    assert (found["dominant"], found["family"], found["silent_frames"]) == (None, None, 3)
+    assert (found["dominant"], found["family"], found["silent_samples"]) == (None, None, 96)
 
 
 def test_run_trains_a_network_whose_forward_pass_is_the_golden_model(cli, tmp_path):

@@ -1,0 +1,108 @@
+"""Where in the spectrum a signal lies. Frequencies are in cycles per sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from iqflow.model.dataset import Floats, Samples
+from iqflow.model.keying import Reals
+from iqflow.model.spectra import BINS, spectrogram, wrapped
+
+_OCCUPIED = 0.85  # Of the power. The rest may be the harmonics of a clipped converter.
+_FINE_BINS = (4096, 16384)
+_LINE_OVER_NEIGHBOURS = 8
+_NEIGHBOURS = 33
+_CARRIER_SHARE = 0.7
+_LEAST_SIDEBAND_SHARE = 0.004
+_RIDGE_REACH = 2.5  # Widths from the centre, which decimation is sure to keep.
+
+
+@dataclass(frozen=True)
+class Band:
+    centre: float
+    width: float
+    sidebands: float = 0  # Their width, if the power is mostly a carrier's, as in AM.
+
+    @property
+    def extent(self) -> float:
+        return max(self.width, self.sidebands)
+
+
+EVERYWHERE = Band(0, 1)
+
+
+def burst_band(samples: Samples, floor: Floats) -> Band:
+    """Of what stands above the `floor`, which is the spectrum between bursts."""
+    spectrum, resolution = _fine_spectrum(samples)
+    excess = spectrum * _signal_share(spectrum, floor, len(samples))
+    band = _band_of(excess, resolution)
+    # A rarely sent tone of an FSK holds little power, but the rest would pass for on-off keying without it.
+    return _band_of(excess, resolution, 0.99) if _strays(samples, floor, band) else band
+
+
+def steady_band(samples: Samples, floor: float) -> Band:
+    """Of a signal that never pauses, above a flat `floor`. A line with no sidebands is taken for a spur."""
+    spectrum, resolution = _fine_spectrum(samples)
+    share = _signal_share(without_lines(spectrum), np.full(BINS, floor, np.float32), len(samples))
+    return _band_of(spectrum * share, resolution)
+
+
+def without_lines(spectrum: Floats, neighbours: int = _NEIGHBOURS) -> Floats:
+    around = ndimage.median_filter(spectrum, neighbours, mode="wrap")
+    return np.where(spectrum > _LINE_OVER_NEIGHBOURS * around, around, spectrum)
+
+
+def _fine_spectrum(samples: Samples) -> tuple[Floats, float]:
+    """With the half-width of a pure tone in it."""
+    least, most = _FINE_BINS
+    window = len(samples) if len(samples) <= least else min(1 << (len(samples) // 2).bit_length() - 1, most)
+    return spectrogram(samples, window, max(window, least)).mean(axis=0), 2 / window
+
+
+def _signal_share(spectrum: Floats, floor: Floats, length: int) -> Floats:
+    """For each bin, the part of its power that is not the floor's; none where chance could explain it."""
+    per_bin = len(spectrum) // BINS
+    ratio = np.roll(spectrum, per_bin // 2).reshape(BINS, per_bin).mean(axis=1) / floor
+    spread = np.sqrt(2 * BINS / length)
+    broad = ndimage.median_filter(ratio, 17, mode="wrap")
+    counts = (ratio > 2 + 4 * spread) | (broad > 1.6 + spread)
+    share = np.where(counts, 1 - 1 / np.maximum(ratio, 1), 0)
+    return np.roll(np.repeat(share, per_bin), -(per_bin // 2)).astype(np.float32)
+
+
+def _band_of(excess: Floats, resolution: float, occupied: float = _OCCUPIED) -> Band:
+    if not excess.any():
+        return EVERYWHERE
+    power = excess.astype(np.float64) / excess.sum(dtype=np.float64)
+    centre, width = _narrowest(power, occupied)
+    carrier, core = _narrowest(power, _CARRIER_SHARE)
+    notch = max(0.75 * core, resolution)
+    distance = np.abs((np.arange(len(power)) / len(power) - carrier) % 1 - 0.5)
+    outside = power * (distance > notch)
+    # Sidebands lie well clear of their carrier, while the skirts of a narrow signal cling to it.
+    if outside.sum() > _LEAST_SIDEBAND_SHARE and outside[distance > 3 * notch].sum() > outside.sum() / 2:
+        order = np.argsort(distance)
+        reach = distance[order][np.searchsorted(outside[order].cumsum(), _OCCUPIED * outside.sum())]
+        return Band(carrier, width, 2 * float(reach))
+    return Band(centre, width)
+
+
+def _narrowest(power: Reals, share: float) -> tuple[float, float]:
+    """The centre and width of the narrowest band that holds `share` of the power. It may wrap around."""
+    bins = len(power)
+    total = np.concatenate([[0], np.tile(power, 2).cumsum()])
+    widths = np.searchsorted(total, total[:bins] + share) - np.arange(bins)
+    first = int(widths.argmin())
+    return wrapped((first + (int(widths[first]) - 1) / 2) / bins - 0.5), int(widths[first]) / bins
+
+
+def _strays(samples: Samples, floor: Floats, band: Band) -> bool:
+    """Whether the strongest frequency is now and then far from `band`, at full strength."""
+    if len(samples) < 4 * BINS:
+        return False
+    excess = spectrogram(samples) - floor
+    strength = excess.max(axis=1)
+    ridge = excess.argmax(axis=1)[strength >= np.percentile(strength, 90) / 3] / BINS - 0.5
+    distance = np.abs((ridge - band.centre + 0.5) % 1 - 0.5)
+    return bool(len(ridge) and np.mean(distance > _RIDGE_REACH * band.extent + 2 / BINS) > 0.04)

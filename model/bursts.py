@@ -1,0 +1,130 @@
+"""Finds the transmissions in a stretch of a recording, against the background of that same stretch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, special
+
+from iqflow.model.bands import EVERYWHERE, Band, burst_band, steady_band, without_lines
+from iqflow.model.dataset import Floats, Samples
+from iqflow.model.spectra import BINS, HOP, power_of_each, spectrogram, wrapped
+
+_AVERAGED = 8  # Spectra, for the floor and for weak signals.
+_QUIET_PERCENT = 4  # A frequency must be free for this much of the time to show its floor.
+_FALSE_ALARMS = 1e-9  # Per look, in Gaussian noise.
+_SHORTEST = 40  # Samples. Anything shorter is a click.
+_GAP_IN_SYMBOLS = 24
+_LONGEST_GAP = 2**15
+_STANDS_OUT = 4  # Over the median of the floor's spectrum.
+
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Span:
+    start: int
+    stop: int
+    band: Band
+    is_steady: bool = False  # Nothing was seen to start or stop, so it may be only the background.
+
+
+def find_spans(samples: Samples, *, is_real: bool = False) -> list[Span]:
+    """`is_real` says that the samples are analytic audio, whose negative frequencies are empty."""
+    if not samples.any():
+        return []
+    if len(samples) < 2 * BINS:
+        return [Span(0, len(samples), EVERYWHERE, is_steady=True)]
+    power = np.pad(spectrogram(samples), ((1, 1), (0, 0)), mode="edge")  # Row k is around sample k × HOP.
+    used = slice(BINS // 2 if is_real else 0, None)
+    floor = _floor(power)
+    active = _active(power / floor)
+    if not active.any() or _is_one_steady_signal(power, floor, active, float(np.median(floor[used]))):
+        level = max(float(np.median(power.mean(axis=0)[used])), float(floor.min()))
+        return [Span(0, len(samples), steady_band(samples, level), is_steady=True)]
+    edges = (_trimmed(samples, start * HOP - HOP, stop * HOP) for start, stop in runs(active))
+    pulses = [Span(a, b, burst_band(samples[a:b], floor)) for a, b in edges if b - a >= _SHORTEST]
+    return [train[0] if len(train) == 1 else _whole(train, samples, floor) for train in _trains(pulses)]
+
+
+def runs(flags: Flags) -> list[tuple[int, int]]:
+    """Where each run of true flags starts and stops."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _floor(power: Floats) -> Floats:
+    """Each frequency's mean power while it is free."""
+    averaged = ndimage.uniform_filter1d(power, _AVERAGED, axis=0)[:: _AVERAGED // 2].clip(min=0)
+    # In noise, that percentile is half of the mean, and few averages are over twice the mean.
+    quiet = averaged <= 4 * np.percentile(averaged, _QUIET_PERCENT, axis=0)
+    floor = (averaged * quiet).sum(axis=0) / quiet.sum(axis=0)
+    floor = np.maximum(floor, ndimage.median_filter(floor, 9, mode="wrap"))
+    # Where a filter or a generator has left nothing, leakage would count as a signal.
+    least = max(0.03 * np.percentile(floor, 75), 1e-6 * power.mean())
+    return np.maximum(floor, least).astype(np.float32)
+
+
+def _by_chance(looks: float, probability: float = _FALSE_ALARMS) -> float:
+    """What the mean of that many independent powers of unit noise exceeds with this probability."""
+    return float(special.gammainccinv(looks, probability) / looks)
+
+
+def _active(ratio: Floats) -> Flags:
+    """Listens to the whole band, and to only those bins in which something ever happens."""
+    averaged = ndimage.uniform_filter1d(ratio, _AVERAGED, axis=0)
+    busy = (averaged.max(axis=0) > 1.3 * _by_chance(_AVERAGED)) | (ratio.max(axis=0) > 1.3 * _by_chance(1))
+    sure, likely = np.zeros((2, len(ratio)), np.bool_)
+    for bins in filter(np.any, (np.ones(BINS, np.bool_), busy)):
+        looks, score = max(bins.sum() / 2, 1), ratio[:, bins].mean(axis=1)
+        # A receiver's noise is less steady than the theory's, hence the margins.
+        sure |= score > 1 + _by_chance(looks)
+        sure |= averaged[:, bins].mean(axis=1) > 0.7 + _by_chance(looks * _AVERAGED)
+        likely |= score > 0.3 + _by_chance(looks, 0.01)
+    kept: Flags = ndimage.binary_propagation(sure & likely, mask=likely)
+    return kept
+
+
+def _is_one_steady_signal(power: Floats, floor: Floats, active: Flags, level: float) -> bool:
+    """Whether the floor itself holds a signal, beside which the bursts are only its moods, or clicks."""
+    steady = np.where(floor > _STANDS_OUT * level, floor, 0)
+    excess = (power[active].mean(axis=0) - floor).clip(min=0)
+    return bool(
+        steady.sum() > 3 * excess.sum()
+        or np.minimum(excess, 6 * steady).sum() > excess.sum() / 2
+        or (without_lines(floor, 9) * (steady > 0)).sum() > 2 * excess.sum() * active.mean()
+    )
+
+
+def _trimmed(samples: Samples, start: int, stop: int) -> tuple[int, int]:
+    """A spectrum's window blurs the edges. A burst that is stronger than all the noise shows them exactly."""
+    start, stop = max(start, 0), min(stop, len(samples))
+
+    def lead_in(inwards: Samples) -> int:
+        power = ndimage.uniform_filter1d(power_of_each(inwards[: 3 * BINS]), 8)
+        return min(int(np.argmax(power >= np.percentile(power, 90) / 4)), BINS + HOP)
+
+    return start + lead_in(samples[start:stop]), stop - lead_in(samples[start:stop][::-1])
+
+
+def _trains(pulses: list[Span]) -> list[list[Span]]:
+    """A gap of a few symbols is part of the keying. A bare pulse is one symbol, as its width shows."""
+    trains: list[list[Span]] = []
+    for pulse in pulses:
+        if trains and _continues(trains[-1][-1], pulse):
+            trains[-1].append(pulse)
+        else:
+            trains.append([pulse])
+    return trains
+
+
+def _continues(earlier: Span, later: Span) -> bool:
+    narrow, wide = sorted((earlier.band.width, later.band.width))
+    is_alike = abs(wrapped(later.band.centre - earlier.band.centre)) < wide + 1 / BINS
+    patience = min(_GAP_IN_SYMBOLS / max(narrow, wide / 4), _LONGEST_GAP) if is_alike else 0
+    return later.start - earlier.stop <= patience
+
+
+def _whole(train: list[Span], samples: Samples, floor: Floats) -> Span:
+    start, stop = train[0].start, train[-1].stop
+    return Span(start, stop, burst_band(samples[start:stop], floor))

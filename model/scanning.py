@@ -1,0 +1,90 @@
+"""Goes through a recording of any length, a stretch at a time, and makes its bursts into frames."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iqflow.model.bands import Band
+from iqflow.model.bursts import Span, find_spans
+from iqflow.model.capture import Capture
+from iqflow.model.dataset import Floats, Indices, Samples, as_channels
+from iqflow.model.noise_gate import BLOCK, noise_blocks
+from iqflow.model.spectra import BINS, wrapped
+from iqflow.model.tuning import Tuning, choose_tuning
+
+STRETCH = 2**20
+
+_WIDE = 0.25  # A narrower hump in the spectrum is a signal, however Gaussian.
+_LEAD_IN = 16 * BINS
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One burst, or the part of it within a stretch. Places and frequencies are the recording's."""
+
+    frames: Floats  # (N, 2, length), at the recording's own level.
+    edges: Indices  # N + 1: frame k speaks for the samples from edges[k] up to edges[k + 1].
+    silent: NDArray[np.bool_]
+    band: Band
+    tuning: Tuning
+    is_steady: bool
+
+
+def scan(
+    capture: Capture, length: int, *, shift: float | None = None, decimation: int | None = None
+) -> Iterator[tuple[int, list[Piece]]]:
+    """For each stretch, where it ends and its pieces. Given both `shift` and `decimation`, it hears only that channel."""
+    channel = Tuning() if shift is None or decimation is None else Tuning(shift, decimation)
+    start = 0
+    while start < capture.samples:
+        # A short last stretch would show too little of the background.
+        stop = capture.samples if capture.samples - start < 1.25 * STRETCH else start + STRETCH
+        stored = capture.read(start, stop)
+        # Squares of squares are taken, which must fit single precision whatever the file's units.
+        peak = max(float(np.abs(stored.view(np.float32)).max()), 1e-30)
+        samples = channel.applied(stored / np.float32(peak))
+        spans = find_spans(samples, is_real=capture.is_real and channel == Tuning())
+        if stop < capture.samples and spans and _is_cut_off(spans[-1], len(samples)):
+            resume = max(spans.pop().start - _LEAD_IN, len(samples) // 2, *(span.stop for span in spans))
+            stop = start + resume * channel.decimation
+        told = (shift, decimation) if channel == Tuning() else (0, 1)
+        yield (
+            stop,
+            [_placed(_piece(samples, span, length, *told), channel, peak, start, stop) for span in spans],
+        )
+        start = stop
+
+
+def _is_cut_off(span: Span, length: int) -> bool:
+    """Then the next stretch starts before it, so that it is heard whole."""
+    return span.start > length // 2 and span.stop > length - _LEAD_IN
+
+
+def _piece(stretch: Samples, span: Span, length: int, shift: float | None, decimation: int | None) -> Piece:
+    samples = stretch[span.start : span.stop]
+    tuning = choose_tuning(samples, span.band, shift=shift, decimation=decimation)
+    tuned = tuning.applied(samples)
+    count = max(round(len(tuned) / length), 1)
+    # The last frame ends with the burst, and a burst that is shorter than a frame repeats to fill it.
+    starts = np.minimum(np.arange(count) * length, max(len(tuned) - length, 0))
+    frames = np.stack([np.resize(tuned[start : start + length], length) for start in starts])
+    silent = ~frames.any(axis=1)
+    if span.band.extent > _WIDE and (span.is_steady or len(samples) >= BLOCK):
+        noise = noise_blocks(samples, ignore_lines=span.is_steady)
+        silent |= noise[(starts + min(length, len(tuned)) // 2) * len(noise) // len(tuned)]
+    edges = np.append(span.start + np.arange(count) * length * tuning.decimation, span.stop)
+    return Piece(as_channels(frames), edges, silent, span.band, tuning, span.is_steady)
+
+
+def _placed(piece: Piece, channel: Tuning, level: float, start: int, stop: int) -> Piece:
+    step = channel.decimation
+    return Piece(
+        piece.frames * np.float32(level),
+        np.minimum(start + piece.edges * step, stop),
+        piece.silent,
+        Band(wrapped(channel.shift + piece.band.centre / step), piece.band.extent / step),
+        Tuning(channel.shift + piece.tuning.shift / step, step * piece.tuning.decimation),
+        piece.is_steady,
+    )
