@@ -47,7 +47,7 @@ class Grid:
             )
         if not _LENGTHS[0] <= self.length <= _LENGTHS[1]:
             raise InputError(
-                f"cannot generate frames of {self.length} samples; the length must be {_LENGTHS[0]} to {_LENGTHS[1]}"
+                f"cannot generate frames of {self.length} samples; ask for {_LENGTHS[0]} to {_LENGTHS[1]}"
             )
         if self.seed < 0:
             raise InputError(f"the seed {self.seed} is negative; give 0 or more")

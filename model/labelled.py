@@ -67,8 +67,8 @@ class Labelled:
             return self
         if not parts:
             raise InputError(
-                f"each frame of {self.path} has {self.length} samples, but the model takes {length} at a time; "
-                "give longer frames, or use a model for shorter ones"
+                f"each frame of {self.path} has {self.length} samples, but the model takes {length} "
+                "at a time; give longer frames, or use a model for shorter ones"
             )
 
         def fetch(rows: Indices) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Measures the level of a file's samples, and so finds any that are NaN. Of a large file it reads a spread."""
+"""Measures the level of a file's samples, and so finds any that are NaN. A large file is sampled."""
 
 import math
 from collections.abc import Iterable, Iterator

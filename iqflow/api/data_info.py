@@ -57,7 +57,7 @@ def _facts(path: Path, format: str | None, length: int) -> _Facts:
             labels = Labels.parse(path, stored.map().ravel())
             return {"format": "npy-labels", "samples": 0, "sample_rate": None, **_of_labels(labels)}
     captures = open_signals(path, format=format)
-    if isinstance(first := captures[0], Array) and not first.is_one_signal and len(first.shape) > 1:
+    if isinstance(first := captures[0], Array) and len(first.shape) > 1 + first.is_one_signal:
         return _of_stack(first, first.shape[0], None)
     return _of_signals(captures) | _of_annotations(path, captures, length)
 

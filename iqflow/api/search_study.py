@@ -75,13 +75,13 @@ class SharedStudy:
     ) -> Iterator[Claim | None]:
         """The next trial, or None if `limit` are done or under way, or if no new network turns up.
 
-        One that is left without a `tell` is the first to be claimed again.
+        Those that were left without a `tell` come first, then the `openings`, then the sampler's.
         """
         with self._lock, _quietly():
-            if not self._study.trials:
-                for point in openings:
-                    self._study.enqueue_trial(dict(point))
             taken = {trial.user_attrs[NAME] for trial in self.finished} | self._under_way()
+            for point in openings:
+                if not self._study.get_trials(states=[TrialState.WAITING]):
+                    self._study.enqueue_trial(dict(point), skip_if_exists=True)
             trial = None if limit is not None and len(taken) >= limit else self._ask(name_of, taken)
             if trial is not None:
                 lock = self._lock_of(trial.user_attrs[NAME])
@@ -115,7 +115,7 @@ class SharedStudy:
 
     def _ask(self, name_of: Callable[[optuna.Trial], str], taken: set[str]) -> optuna.Trial | None:
         for repeat in range(_MOST_REPEATS):
-            # Seeded by its place in the study, so that no two workers draw alike, and a resumed one draws anew.
+            # Seeded by its place in the study, so that workers and resumed runs draw anew.
             seed = (self._seed + len(self._study.get_trials(deepcopy=False))) % 2**32
             sampler = (
                 optuna.samplers.RandomSampler(seed)

@@ -35,7 +35,7 @@ class _Part:
 
 def read_folder(folder: Path, length: int, cut: Cut | None) -> Labelled:
     """Its subfolders are the classes, unless it has none or all its recordings are annotated."""
-    files = _capture_files(folder)
+    files, others = _capture_files(folder)
     opened = [(file, capture) for file in files for capture in open_signals(file)]
     captures = [capture for _, capture in opened]
     if all(capture.annotations for capture in captures) or all(file.parent == folder for file in files):
@@ -44,10 +44,19 @@ def read_folder(folder: Path, length: int, cut: Cut | None) -> Labelled:
         return read_annotated(folder, "folder", captures, length, cut)
     if stray := [file.name for file in files if file.parent == folder]:
         raise InputError(f"{stray[0]!r} in {folder} has no class; move it into its class's subfolder")
+    if (
+        lost := {_class_of(file, folder) for file in others}
+        - {_class_of(file, folder) for file in files}
+        - {""}
+    ):
+        raise InputError(
+            f"the class {min(lost)!r} in {folder} has no capture with a known extension; "
+            "rename its files for their format, such as .cu8 or .cf32, or move that subfolder away"
+        )
     stacks = [each for each in captures if isinstance(each, Array) and not each.is_one_signal]
     length = min([length, *(stack.samples // stack.shape[0] for stack in stacks if stack.shape[0] > 1)])
     parts = [
-        _whole_capture(number, file.relative_to(folder).parts[0], capture, length, cut)
+        _whole_capture(number, _class_of(file, folder), capture, length, cut)
         for number, (file, capture) in enumerate(track(opened, "reading captures"))
     ]
     return _joined(folder, "folder", parts, captures, length)
@@ -71,7 +80,12 @@ def read_annotated(
     return _joined(path, format, parts, captures, length)
 
 
-def _capture_files(folder: Path) -> list[Path]:
+def _class_of(file: Path, folder: Path) -> str:
+    return "" if file.parent == folder else file.relative_to(folder).parts[0]
+
+
+def _capture_files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Those whose names give a format, and the others."""
     # Each subfolder is searched on its own, as `rglob` would not enter one that is a link.
     entries = [each for entry in folder.iterdir() for each in (entry, *entry.rglob("*"))]
     files = sorted(
@@ -89,7 +103,7 @@ def _capture_files(folder: Path) -> list[Path]:
         )
     if others := sorted(set(files) - set(known)):
         log.warning("left out %d files whose names give no format, such as %r", len(others), others[0].name)
-    return known
+    return known, others
 
 
 def _whole_capture(number: int, label: str, capture: Capture, length: int, cut: Cut | None) -> _Part:
@@ -147,8 +161,9 @@ def _joined(
         log.warning("%d captures or annotations of %s hold no signal of %d samples", empty, path, length)
     lost = {part.label for part in parts} - {part.label for part in parts if len(part.places)}
     if lost or not parts:
+        whose = f"the class {min(lost)!r}" if lost else "one class"
         raise InputError(
-            f"{path} has no {length} samples in a row of {f'the class {min(lost)!r}' if lost else 'one class'}; "
+            f"{path} has no {length} samples in a row of {whose}; "
             "give longer signals, or shorter frames (in training, by signals.length in the config)"
         )
     sizes = [len(part.places) for part in parts]

@@ -1,4 +1,4 @@
-"""Opens a recording or an .npy array without reading it, by the reader that its name and first bytes call for."""
+"""Opens a recording or an .npy array without reading it, as its name and first bytes call for."""
 
 import stat
 from pathlib import Path

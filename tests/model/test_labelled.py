@@ -1,9 +1,9 @@
+import h5py
 import numpy as np
 import pytest
 
 from iqflow.common.errors import InputError
-from iqflow.model.dataset import Dataset
-from iqflow.model.labelled import read_labelled, split
+from iqflow.model.datasets import open_dataset
 
 X = np.random.default_rng(0).standard_normal((20, 2, 16)).astype(np.float32)
 Y = np.arange(20) % 2
@@ -12,7 +12,7 @@ NAMES = np.array(["BPSK", "QPSK"])
 
 def read(tmp_path, **arrays):
     np.savez(tmp_path / "data.npz", **arrays)
-    return read_labelled(tmp_path / "data.npz")
+    return open_dataset(tmp_path / "data.npz").load()
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,8 @@ def test_numbers_name_their_own_classes_in_numeric_order(tmp_path):
         ({"X": X, "y": Y, "snr": Y[:5]}, "20 frames but SNRs"),
         ({"X": X, "y": Y / 2}, "whole numbers"),
         ({"X": X, "y": np.ones((20, 3))}, "one-hot"),
-        ({"X": X, "y": Y * 0}, "at least two"),
+        ({"X": X[:0], "y": Y[:0]}, "at least one frame"),
+        ({"X": X[..., :2], "y": Y}, "shape"),
         ({"X": X, "y": Y + 1, "classes": NAMES}, "2 names"),
         ({"X": X, "y": NAMES[Y].astype(object)}, "pickled"),
         ({"X": X[:, 0], "y": Y}, "shape"),
@@ -57,31 +58,55 @@ def test_bad_contents_are_refused(tmp_path, arrays, message):
         read(tmp_path, **arrays)
 
 
-@pytest.mark.parametrize("kept", [0, 1000])
-def test_a_truncated_file_is_refused(tmp_path, kept):
+@pytest.mark.parametrize(("kept", "message"), [(0, "is empty"), (1000, "not a whole")])
+def test_a_truncated_file_is_refused(tmp_path, kept, message):
     read(tmp_path, X=X, y=Y)
     (tmp_path / "cut.npz").write_bytes((tmp_path / "data.npz").read_bytes()[:kept])
-    with pytest.raises(InputError, match="not a whole"):
-        read_labelled(tmp_path / "cut.npz")
+    with pytest.raises(InputError, match=message):
+        open_dataset(tmp_path / "cut.npz")
 
 
-def numbered(labels, snr_db):
-    rows = np.arange(len(labels), dtype=np.float32).reshape(-1, 1, 1)
-    return Dataset(rows, labels, snr_db.astype(np.float32), ("a", "b"))
+@pytest.mark.parametrize(("frames", "labels"), [("own", "own_labels"), ("X_train", "y_train")])
+def test_npy_frames_find_the_labels_beside_them(tmp_path, frames, labels):
+    np.save(tmp_path / frames, X.swapaxes(1, 2))
+    with pytest.raises(InputError, match=f"no labels; save them beside it, as {frames}_labels.npy"):
+        open_dataset(tmp_path / f"{frames}.npy")
+    np.save(tmp_path / labels, NAMES[Y])
+    data = open_dataset(tmp_path / f"{frames}.npy")
+    assert np.array_equal(data.stored(), X)
+    assert (data.classes, data.labels.indices.tolist()) == (("BPSK", "QPSK"), Y.tolist())
 
 
-@pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize("snr_db", [np.arange(200) // 25 % 4, np.full(200, np.nan), np.linspace(0, 9, 200)])
-def test_the_split_is_stratified_and_keeps_neighbours_apart(snr_db, seed):
-    data = numbered(np.arange(200) // 100, snr_db)
-    seen, unseen = split(data, seed=seed)
-    assert np.bincount(unseen.labels).tolist() == [20, 20]
-    assert len(seen) >= 144
-    assert np.abs(seen.frames.ravel()[:, None] - unseen.frames.ravel()).min() > 1
-    assert np.array_equal(unseen.frames, split(data, seed=seed)[1].frames)
-    assert not np.array_equal(unseen.frames, split(data, seed=seed + 1)[1].frames)
+def test_hdf5_rows_come_in_the_order_asked_for(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("frames", data=X, chunks=(3, 2, 16), compression="gzip")
+        file["labels"] = NAMES[Y].tolist()
+    rows = np.array([7, 2, 3, 19, 2])
+    data = open_dataset(tmp_path / "a.h5").take(rows)
+    assert np.array_equal(data.stored(), X[rows])
+    assert np.array(data.classes)[data.labels.indices].tolist() == NAMES[Y][rows].tolist()
 
 
-def test_a_class_too_small_to_split_is_named():
-    with pytest.raises(InputError, match="class 'b' has 3 frames"):
-        split(numbered(np.arange(23) // 20, np.zeros(23)), seed=0)
+def test_a_file_of_a_later_format_is_refused(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update({"X": X, "y": Y})
+        file.attrs["iqflow_format"] = 2
+    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+        open_dataset(tmp_path / "a.h5")
+
+
+def test_long_frames_are_cut_and_keep_their_labels(tmp_path):
+    np.savez(tmp_path / "a.npz", X=X, y=Y)
+    data = open_dataset(tmp_path / "a.npz")
+    pieces = data.cut(5)
+    assert np.array_equal(pieces.stored(), [frame[:, at : at + 5] for frame in X for at in (0, 5, 10)])
+    assert pieces.labels.indices.tolist() == Y.repeat(3).tolist()
+    with pytest.raises(InputError, match="has 16 samples, but the model takes 32"):
+        data.cut(32)
+
+
+def test_classes_meet_a_models_outputs_however_they_are_spelled(tmp_path):
+    np.savez(tmp_path / "a.npz", X=X, y=np.resize(["16QAM", "am_dsb", "OOK", "bpsk"], 20))
+    labels = open_dataset(tmp_path / "a.npz").labels
+    outputs = dict(zip(labels.classes, labels.outputs(["BPSK", "AM-DSB", "QAM16"]).tolist(), strict=True))
+    assert outputs == {"16QAM": 2, "am_dsb": 1, "OOK": -1, "bpsk": 0}
