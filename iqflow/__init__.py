@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from iqflow.api.build import build
     from iqflow.api.classify import classify
+    from iqflow.api.data_info import data_info
+    from iqflow.api.data_synth import data_synth
     from iqflow.api.doctor import doctor
     from iqflow.api.emulate import emulate
+    from iqflow.api.evaluate import evaluate
     from iqflow.api.explain import explain
     from iqflow.api.export import export
     from iqflow.api.list_boards import list_boards
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from iqflow.api.report import report
     from iqflow.api.result import Result
     from iqflow.api.run import run
+    from iqflow.api.search import search
     from iqflow.api.signals import signals
     from iqflow.api.simulate import simulate
     from iqflow.api.synthesize import synthesize
@@ -37,8 +41,11 @@ __all__ = [
     "ToolError",
     "build",
     "classify",
+    "data_info",
+    "data_synth",
     "doctor",
     "emulate",
+    "evaluate",
     "explain",
     "export",
     "list_boards",
@@ -49,6 +56,7 @@ __all__ = [
     "quantize",
     "report",
     "run",
+    "search",
     "signals",
     "simulate",
     "synthesize",

@@ -8,31 +8,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iqflow.common.errors import InputError
-from iqflow.model.captures import Capture
-from iqflow.model.dataset import Floats
+from iqflow.model.arrays import Array
+from iqflow.model.capture import Capture
+from iqflow.model.dataset import Floats, Indices, as_channels
 
 Shape = tuple[int, int]
 
 
 def count_frames(capture: Capture, shape: Shape) -> int:
     """Whole frames only: samples left over at the end of a recording are not used."""
+    if not isinstance(capture, Array):
+        _require_iq(capture, shape)
+        _require_length(str(capture.path), capture.samples, shape)
+        return capture.samples // shape[1]
     rows = _rows(capture, shape)
     return len(rows) * int(rows.shape[-1] // shape[1])
 
 
 def is_ready_made(capture: Capture, shape: Shape) -> bool:
     """Whether the file holds separate frames of just this shape, rather than a recording to be cut."""
-    one_signal = capture.format != "npy" or (capture.dtype.kind == "c" and len(capture.shape) == 1)
-    return _rows(capture, shape).shape[-1] == shape[1] and not one_signal
+    if not isinstance(capture, Array) or (capture.dtype.kind == "c" and len(capture.shape) == 1):
+        return False
+    return bool(_rows(capture, shape).shape[-1] == shape[1])
 
 
 def frames_of(
     capture: Capture, shape: Shape, batch: int = 256, *, limit: int | None = None
 ) -> Iterator[Floats]:
-    """Batches (N, channels, length) of the first `limit` frames. A raw capture's full scale reads as 1."""
+    """Batches (N, channels, length). A recording's full scale reads as 1.
+
+    With a `limit`, they are the first frames, or in a dataset a spread over all of it.
+    """
     count = count_frames(capture, shape)  # Outside the generator, so that a misfit is refused at once.
+    if limit is not None and isinstance(capture, Array) and capture.is_dataset:
+        chosen = spread(count, limit)
+        return (frames_at(capture, shape, chosen[at : at + batch]) for at in range(0, len(chosen), batch))
     count = count if limit is None else min(count, limit)
-    return (_read(capture, shape, start, min(start + batch, count)) for start in range(0, count, batch))
+    return (frames_at(capture, shape, np.arange(at, min(at + batch, count))) for at in range(0, count, batch))
+
+
+def spread(total: int, count: int) -> Indices:
+    """One row from each of `count` equal parts, drawn at random lest they keep step with a pattern."""
+    if count >= total:
+        return np.arange(total)
+    edges = np.arange(count + 1) * total // count
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
 def power_of(frames: Floats) -> NDArray[np.float64]:
@@ -45,11 +65,16 @@ def frame_powers(capture: Capture, shape: Shape) -> NDArray[np.float64]:
     return np.concatenate([power_of(frames) for frames in frames_of(capture, shape)])
 
 
-def _read(capture: Capture, shape: Shape, start: int, stop: int) -> Floats:
-    rows, length = _rows(capture, shape), shape[1]
+def frames_at(capture: Capture, shape: Shape, numbers: Indices) -> Floats:
+    length = shape[1]
+    if not isinstance(capture, Array):
+        runs = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+        parts = [capture.read(int(run[0]) * length, (int(run[-1]) + 1) * length) for run in runs]
+        return as_channels(np.concatenate(parts).reshape(-1, length))
+    rows = _rows(capture, shape)
     per_row = rows.shape[-1] // length
     cut = rows[..., : per_row * length].reshape(*rows.shape[:-1], per_row, length)
-    row, column = np.divmod(np.arange(start, stop), per_row)
+    row, column = np.divmod(numbers, per_row)
     stored = np.asarray(cut[row, ..., column, :])
     if capture.dtype.kind == "c":
         stored = np.stack([stored.real, stored.imag], axis=1)
@@ -58,25 +83,19 @@ def _read(capture: Capture, shape: Shape, start: int, stop: int) -> Floats:
     finite = np.isfinite(frames).all(axis=(1, 2))
     if not finite.all():
         raise InputError(
-            f"frame {start + finite.argmin()} of {capture.path} holds NaN or infinity; "
+            f"frame {numbers[finite.argmin()]} of {capture.path} holds NaN or infinity; "
             f"check that the file really is {capture.format}, or cut that part out"
         )
-    frames -= capture.zero
-    frames /= capture.full_scale
     return frames
 
 
-def _rows(capture: Capture, shape: Shape) -> NDArray[Any]:
+def _rows(capture: Array, shape: Shape) -> NDArray[Any]:
     """The file as rows of a frame or more: (rows, channels, samples), or (rows, samples) if complex."""
     channels, length = shape
     stored = capture.stored()
-    if capture.format != "npy" or capture.dtype.kind == "c":
-        if channels != 2:
-            raise InputError(
-                f"{capture.path} holds I and Q, but the model takes {channels} × {length} values; "
-                f"give a real .npy array shaped (N, {channels}, {length})"
-            )
-        rows = stored.T[None] if capture.format != "npy" else _complex_rows(stored, length)
+    if capture.dtype.kind == "c":
+        _require_iq(capture, shape)
+        rows = _complex_rows(stored, length)
     else:
         rows = _flat_rows(stored, length) if channels == 1 else _channel_rows(stored, shape)
     if rows is None:
@@ -85,13 +104,27 @@ def _rows(capture: Capture, shape: Shape) -> NDArray[Any]:
             f"{channels} × {length} values; save it shaped (N, {channels}, {length})"
             + (", or as one complex array" if channels == 2 else "")
         )
-    if rows.shape[-1] < length:
-        holder = f"each frame of {capture.path}" if len(rows) > 1 else str(capture.path)
+    _require_length(
+        f"each frame of {capture.path}" if len(rows) > 1 else str(capture.path), rows.shape[-1], shape
+    )
+    return rows
+
+
+def _require_iq(capture: Capture, shape: Shape) -> None:
+    channels, length = shape
+    if channels != 2:
         raise InputError(
-            f"{holder} has {rows.shape[-1]} samples, but the model takes {length} at a time; "
+            f"{capture.path} holds I and Q, but the model takes {channels} × {length} values; "
+            f"give a real .npy array shaped (N, {channels}, {length})"
+        )
+
+
+def _require_length(holder: str, samples: int, shape: Shape) -> None:
+    if samples < shape[1]:
+        raise InputError(
+            f"{holder} has {samples} samples, but the model takes {shape[1]} at a time; "
             "give a longer recording, or use a model for shorter frames"
         )
-    return rows
 
 
 def _complex_rows(stored: NDArray[Any], length: int) -> NDArray[Any] | None:
