@@ -20,10 +20,23 @@ def report(folder: PathLike) -> Result:
     It runs no step itself. One that has not been run, or was run on another design, is shown as that.
     The result has the page's path under "report", and the state of each step under "steps".
     """
-    built = BuildFolder.open(Path(folder))
+    findings, page = read_findings(Path(folder)), Path(folder) / REPORT
+    write_bytes(page, render(findings).encode())
+    summary = verdicts(findings)
+    content = {
+        "report": str(page),
+        "steps": findings.steps,
+        "verdicts": {each.topic: {"value": each.value, "detail": each.detail} for each in summary},
+    }
+    lines = [f"{each.topic + ':':12}{each.value} ({each.detail})" for each in summary]
+    return Result(content, "\n".join([*lines, f"{'report:':12}{page}"]))
+
+
+def read_findings(folder: Path) -> Findings:
+    built = BuildFolder.open(folder)
     if isinstance(build := built.read_result(BUILD, Build), Absence):
         raise InputError(f"{built.path / BUILD} is damaged; run `iqflow build MODEL -o {built.path}`")
-    findings = Findings(
+    return Findings(
         name=built.path.resolve().name,
         board=board_of(built),
         program=built.program,
@@ -39,12 +52,3 @@ def report(folder: PathLike) -> Result:
         trace=built.read_result(TRACE, Trace),
         synthesis=built.read_result(SYNTH, Synthesis),
     ).without_misfits()
-    write_bytes(built.path / REPORT, render(findings).encode())
-    summary = verdicts(findings)
-    content = {
-        "report": str(built.path / REPORT),
-        "steps": findings.steps,
-        "verdicts": {each.topic: {"value": each.value, "detail": each.detail} for each in summary},
-    }
-    lines = [f"{each.topic + ':':12}{each.value} ({each.detail})" for each in summary]
-    return Result(content, "\n".join([*lines, f"{'report:':12}{built.path / REPORT}"]))

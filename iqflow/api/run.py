@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from iqflow.api.accuracy import knows_reference_task, score_reference_task
+from iqflow.api.accuracy import score_build
 from iqflow.api.build import build
 from iqflow.api.folder import MODEL, VERILOG, BuildFolder
 from iqflow.api.models import PathLike
@@ -47,12 +47,11 @@ def run(
         name, built = MODEL, build(folder / MODEL, folder, board=board or DEFAULT_BOARD)
     else:
         name, built = _build_shipped(folder, board or DEFAULT_BOARD)
-    if data is None and knows_reference_task(design := BuildFolder.open(folder)):
-        score = score_reference_task(design)
+    score = score_build(BuildFolder.open(folder), None if data is None else Path(data))
     if trained:
         accuracy, scored = trained["accuracy"], f"{trained['test_frames']:,} unseen frames"
     else:
-        accuracy, scored = score.accuracy, f"{score.frames:,} unseen frames at 10 to 30 dB"
+        accuracy, scored = score.accuracy, score.extent
     synthesized = synthesize(folder) if board and target.limit else None
     simulated = simulate(folder, input=input)
     page = report(folder)["report"]

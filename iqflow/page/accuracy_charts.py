@@ -37,9 +37,7 @@ def confusion_chart(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> 
     if len(classes) <= _MOST_NUMBERED_CLASSES:
         for row, column in np.argwhere(shares):
             ink = "white" if shares[row, column] > 0.5 else INK
-            axes.text(
-                column, row, str(counts[row][column]), ha="center", va="center", color=ink, size=10
-            )
+            axes.text(column, row, str(counts[row][column]), ha="center", va="center", color=ink, size=10)
     names, size = [label(name, 14) for name in classes], min(12, 220 / len(classes))
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=size)
     axes.set_yticks(range(len(names)), names, size=size)

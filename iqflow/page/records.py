@@ -15,7 +15,7 @@ Positive = Annotated[int, Meta(ge=1, le=2**53)]
 Cycle = Annotated[int, Meta(ge=-(2**31), le=2**31)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Megahertz = Annotated[float, Meta(ge=1e-9, le=1e9)]
-Decibels = Annotated[str, Meta(pattern=r"\A(-?[0-9]{1,6}(\.[0-9]+)?(e-[0-9]+)?|nan)\Z")]
+Decibels = Annotated[str, Meta(pattern=r"\A(-?[0-9]{1,6}(\.[0-9]+)?(e-[0-9]+)?)\Z")]
 
 
 class Absence(Enum):
@@ -56,13 +56,19 @@ class Training:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """On the reference task. All but `accuracy_by_snr` is over `snr_db`."""
+    """All but `accuracy_by_snr` is over `snr_db`, which is None for frames of unknown SNR."""
 
+    source: str
     accuracy: Share
     frames: Count
-    snr_db: tuple[float, float]
+    snr_db: tuple[float, float] | None
     accuracy_by_snr: dict[Decibels, Share]
     confusion: list[list[Count]]  # Frames, by their class and then the answer.
+
+    @property
+    def extent(self) -> str:
+        span = " at {:.3g} to {:.3g} dB".format(*self.snr_db) if self.snr_db else ""
+        return f"{self.frames:,} unseen frames{span}"
 
 
 @dataclass(frozen=True)

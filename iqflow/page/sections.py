@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
-from math import isfinite
 
 from iqflow.hw.plan.resources import NAMES
 from iqflow.hw.plan.traffic import Ceilings
@@ -207,19 +206,18 @@ def _by_snr(findings: Findings) -> Panel:
     score = findings.training if isinstance(findings.training, Training) else findings.accuracy
     if isinstance(score, Absence):
         return Panel(title, _gap(missing_score(findings), "run"))
-    points = {float(snr): share for snr, share in score.accuracy_by_snr.items() if isfinite(float(snr))}
+    points = {float(snr): share for snr, share in score.accuracy_by_snr.items()}
     if not points:
         return Panel(title, Gap("The data has no SNR labels"))
-    frames = "frames kept back from training" if score is findings.training else "generated frames"
-    return Panel(title, snr_chart(points, len(findings.program.classes)), f"As integers, on {frames}.")
+    return Panel(title, snr_chart(points, len(findings.program.classes)), "As integers, on unseen frames.")
 
 
 def _confusion(findings: Findings) -> Panel:
     match findings.accuracy, findings.training:
         case Accuracy() as score, _:
-            caption = "Counts, of {:,} generated frames at {:g} to {:g} dB."
+            caption = f"Counts of {score.extent}, {score.source}."
             drawing = confusion_chart(findings.program.classes, score.confusion)
-            return Panel("Confusion matrix", drawing, caption.format(score.frames, *score.snr_db))
+            return Panel("Confusion matrix", drawing, caption)
         case _, Training() as score if score.accuracy_by_class:
             caption = f"On {score.test_frames:,} frames kept back from training. Confusion matrix: not run."
             return Panel("Accuracy by class", class_chart(score.accuracy_by_class), caption)

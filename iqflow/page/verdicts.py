@@ -36,8 +36,7 @@ def _accuracy(findings: Findings) -> Verdict:
                 "accuracy", f"{score.accuracy:.1%}", f"{score.test_frames:,} unseen frames", "measured"
             )
         case _, Accuracy() as score:
-            detail = "{:,} generated frames, {:g} to {:g} dB".format(score.frames, *score.snr_db)
-            return Verdict("accuracy", f"{score.accuracy:.1%}", detail, "measured")
+            return Verdict("accuracy", f"{score.accuracy:.1%}", score.extent, "measured")
     return Verdict("accuracy", "Not scored", f"scoring: {missing_score(findings).value}", "absent")
 
 

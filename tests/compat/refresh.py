@@ -11,7 +11,8 @@ import numpy as np
 
 import iqflow
 from iqflow.boards.protocol import REPLY, FrameStamp, Identity, Kind, Packet, SelfTestReport
-from tests.compat.surface import SAMPLES, SNAPSHOT, breaks, keys_in, surface
+from tests.compat.stored import SAMPLES
+from tests.compat.surface import SNAPSHOT, breaks, keys_in, surface
 
 PACKETS = {
     "classify": Packet(Kind.CLASSIFY, 0x7E, bytes([0, 0x7D, 0x7E, 0xFF])),
@@ -53,7 +54,8 @@ def main():
     if options.surface_only:
         return
     with tempfile.TemporaryDirectory() as scratch:
-        write_samples(work := Path(scratch))
+        (work := Path(scratch, "samples")).mkdir()
+        write_samples(work)
         for part in ".", "build":
             refuse_breaks(keys_in(SAMPLES / part), keys_in(work / part), force=options.force)
         shutil.rmtree(SAMPLES / "build", ignore_errors=True)

@@ -8,7 +8,6 @@ from pathlib import Path
 import iqflow
 from iqflow.cli import make_parser
 
-SAMPLES = Path(__file__).parent / "samples"
 SNAPSHOT = Path(__file__).parent / "surface.json"
 
 # The keys of these are data.
@@ -32,7 +31,7 @@ def commands(parser, prefix=""):
 
 
 def breaks(old, new, place=""):
-    """Each thing of `old` that `new` lacks or has changed. An addition counts only if callers must give it."""
+    """What `new` lacks or has changed of `old`. An addition counts only if callers must give it."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return [] if old == new else [f"{place} was {old!r}, and is {new!r}"]
     found = [f"{place}/{key} is gone" for key in old if key not in new]
@@ -41,7 +40,9 @@ def breaks(old, new, place=""):
         for key, added in new.items()
         if key not in old and isinstance(added, dict) and added.get("required") is True
     ]
-    return found + [each for key in old if key in new for each in breaks(old[key], new[key], f"{place}/{key}")]
+    return found + [
+        each for key in old if key in new for each in breaks(old[key], new[key], f"{place}/{key}")
+    ]
 
 
 def keys_in(folder):
@@ -57,11 +58,14 @@ def _keys(value):
 
 def _name(thing):
     if isinstance(thing, type):
-        return {"bases": {base.__name__: {} for base in thing.__mro__}, "exit_code": getattr(thing, "exit_code", None)}
+        return {
+            "bases": {base.__name__: {} for base in thing.__mro__},
+            "exit_code": getattr(thing, "exit_code", None),
+        }
     return {
         parameter.name: {
-            "position": None if parameter.kind is parameter.KEYWORD_ONLY else position,
-            "required": parameter.default is parameter.empty,
+            "position": position if parameter.kind < parameter.KEYWORD_ONLY else None,
+            "required": parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD,
             "default": _plain(parameter.default),
         }
         for position, parameter in enumerate(inspect.signature(thing).parameters.values())
