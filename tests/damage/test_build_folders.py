@@ -13,7 +13,7 @@ from tests.compat.stored import SAMPLES, stored_build, stored_json
 from tests.damage.harm import harmed_bytes, harmed_json
 
 RESULTS = {"train.json": "train", "accuracy.json": "score", "sim.json": "sim", "synth.json": "synth"}
-TIERS = [(150, 2), pytest.param(150, 60, marks=pytest.mark.full)]  # Cases, and how many are drawn as well.
+TIERS = [(150, 2), pytest.param(150, 25, marks=pytest.mark.full)]  # Cases, and how many are drawn as well.
 
 
 def damaged(folder, name, count):

@@ -48,7 +48,7 @@ def test_its_help_has_an_example_that_its_function_accepts(command, capsys):
 def test_help_and_doctor_load_nothing_slow():
     code = (
         "import sys, iqflow.cli; iqflow.cli.make_parser().format_help(); first = set(sys.modules); "
-        "iqflow.doctor(); print(first & {'tqdm', 'importlib.metadata'}, {'torch', 'numpy'} & set(sys.modules))"
+        "iqflow.doctor(); print(first & {'tqdm', 'tabulate'}, {'torch', 'numpy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["set()", "set()"]
 

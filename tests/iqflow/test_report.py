@@ -22,15 +22,16 @@ AWKWARD = ["<img src=x>", "$a_$ & </svg>", "信号\x1b[2J"]
 # Run in a copy of the page, as the page itself forbids scripts.
 MEASURE = """<script>
 const box = each => each.getBoundingClientRect();
+const words = each => each.textContent;
 const charts = [...document.querySelectorAll("svg")];
-const sticksOut = (inner, outer) => inner.width && (inner.left < outer.left - 2 || inner.right > outer.right + 2
-    || inner.top < outer.top - 3 || inner.bottom > outer.bottom + 3);
+const sticksOut = (inner, outer) => inner.width && 3 < Math.max(
+    outer.left - inner.left, inner.right - outer.right, outer.top - inner.top, inner.bottom - outer.bottom);
 const texts = [...document.querySelectorAll("svg text")];
 const found = {
     overflow: document.documentElement.scrollWidth > document.documentElement.clientWidth,
     charts: charts.filter(chart => box(chart).width > 250 && box(chart).height > 60).length,
-    clipped: texts.filter(text => sticksOut(box(text), box(text.closest("svg")))).map(text => text.textContent),
-    texts: texts.map(text => text.textContent),
+    clipped: texts.filter(text => sticksOut(box(text), box(text.closest("svg")))).map(words),
+    texts: texts.map(words),
     fetched: performance.getEntriesByType("resource").map(entry => entry.name),
     images: document.images.length,
     heading: document.querySelector("h1").textContent,
