@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from iqflow.model.channel import LARGEST_OFFSET
 from iqflow.model.dataset import Floats, Samples
 from iqflow.model.keying import Reals
 from iqflow.model.spectra import BINS, spectrogram, wrapped
@@ -15,6 +16,7 @@ _LINE_OVER_NEIGHBOURS = 8
 _NEIGHBOURS = 33
 _CARRIER_SHARE = 0.7
 _LEAST_SIDEBAND_SHARE = 0.004
+_CHORD = 0.04  # Lines that stand as close as this are one signal's tones.
 _RIDGE_REACH = 2.5  # Widths from the centre, which decimation is sure to keep.
 
 
@@ -45,7 +47,11 @@ def steady_band(samples: Samples, floor: float) -> Band:
     """Of a signal that never pauses, above a flat `floor`. A line with no sidebands is taken for a spur."""
     spectrum, resolution = _fine_spectrum(samples)
     share = _signal_share(without_lines(spectrum), np.full(BINS, floor, np.float32), len(samples))
-    return _band_of(spectrum * share, resolution)
+    band = _band_of(spectrum * share, resolution)
+    if band.width < 1 and band.extent > 2 * resolution:
+        return band
+    lines = _band_of(spectrum - without_lines(spectrum), resolution)
+    return lines if 2 * resolution < lines.width < _CHORD and not lines.sidebands else EVERYWHERE
 
 
 def without_lines(spectrum: Floats, neighbours: int = _NEIGHBOURS) -> Floats:
@@ -81,7 +87,9 @@ def _band_of(excess: Floats, resolution: float, occupied: float = _OCCUPIED) -> 
     distance = np.abs((np.arange(len(power)) / len(power) - carrier) % 1 - 0.5)
     outside = power * (distance > notch)
     # Sidebands lie well clear of their carrier, while the skirts of a narrow signal cling to it.
-    if outside.sum() > _LEAST_SIDEBAND_SHARE and outside[distance > 3 * notch].sum() > outside.sum() / 2:
+    clear = outside[distance > 3 * notch].sum()
+    is_wandering_carrier = abs(carrier) < LARGEST_OFFSET < core < 4 * LARGEST_OFFSET and clear > 0.01
+    if is_wandering_carrier or clear > max(outside.sum(), _LEAST_SIDEBAND_SHARE) / 2:
         order = np.argsort(distance)
         reach = distance[order][np.searchsorted(outside[order].cumsum(), _OCCUPIED * outside.sum())]
         return Band(carrier, width, 2 * float(reach))

@@ -78,8 +78,9 @@ def _active(ratio: Floats) -> Flags:
     for bins in filter(np.any, (np.ones(BINS, np.bool_), busy)):
         looks, score = max(bins.sum() / 2, 1), ratio[:, bins].mean(axis=1)
         # A receiver's noise is less steady than the theory's, hence the margins.
-        sure |= score > 1 + _by_chance(looks)
-        sure |= averaged[:, bins].mean(axis=1) > 0.7 + _by_chance(looks * _AVERAGED)
+        strong = score > 1 + _by_chance(looks)
+        lasting = ndimage.uniform_filter1d(np.where(strong, 1, score), _AVERAGED)
+        sure |= strong | (lasting > 0.7 + _by_chance(looks * _AVERAGED))
         likely |= score > 0.3 + _by_chance(looks, 0.01)
     kept: Flags = ndimage.binary_propagation(sure & likely, mask=likely)
     return kept
@@ -113,9 +114,15 @@ def _trains(pulses: list[Span]) -> list[list[Span]]:
     for pulse in pulses:
         if trains and _continues(trains[-1][-1], pulse):
             trains[-1].append(pulse)
+        elif len(trains) > 1 and _is_blip(trains[-1]) and _continues(trains[-2][-1], pulse):
+            trains[-2:] = [[*trains[-2], pulse]]
         else:
             trains.append([pulse])
     return trains
+
+
+def _is_blip(train: list[Span]) -> bool:
+    return train[-1].stop - train[0].start <= 2 * BINS
 
 
 def _continues(earlier: Span, later: Span) -> bool:

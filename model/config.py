@@ -48,6 +48,12 @@ class Training:
     start_from: str | None = None  # A shipped model's name, or the folder of a training.
     teacher: str | None = None  # The same. Without one, the float network teaches in QAT.
     distillation: float = 0.0  # The teacher's share of the loss.
+    rounding_epochs: int = 0  # Between float and QAT.
+    rounding_learning_rate: float = 0.005
+
+    @property
+    def total_epochs(self) -> int:
+        return self.epochs + self.rounding_epochs + self.qat_epochs
 
 
 @dataclass(frozen=True)

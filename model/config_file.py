@@ -168,6 +168,8 @@ def _signals(table: "_Table") -> Signals:
 def _training(table: "_Table") -> Training:
     return Training(
         epochs=table.integer("epochs", 1, 100_000),
+        rounding_epochs=table.integer("rounding_epochs", 0, 100_000),
+        rounding_learning_rate=table.number("rounding_learning_rate", 1e-9, 1),
         qat_epochs=table.integer("qat_epochs", 0, 100_000),
         epoch_frames=table.integer("epoch_frames", 2, 1_000_000),
         batch=table.integer("batch", 2, 65536),

@@ -38,6 +38,10 @@ class Generated:
         return self.task.name
 
     @property
+    def metadata(self) -> dict[str, str]:
+        return {}
+
+    @property
     def length(self) -> int:
         return self.config.signals.length
 

@@ -20,6 +20,7 @@ _WARM_UP = 0.02
 _WEIGHT_DECAY = 0.02
 _ADAM_SHARE = 0.25  # Of the learning rate: Adam moves every element that far, Muon a whole row.
 _TEMPERATURE = 2.0
+_SETTLED = 0.8
 
 
 @dataclass(frozen=True)
@@ -33,23 +34,38 @@ class Phase:
     weights: Sequence[Tensor]
     sparsity: Sequence[float]  # For each of `weights`, in the end.
     teacher: nn.Module | None = None
+    settled: range = range(
+        0
+    )  # Epochs in which batch norm stands still, lest its jitter flip rounded weights.
 
 
 def float_phase(
     network: FloatNetwork, recipe: Training, sparsity: Sequence[float], teacher: nn.Module | None
 ) -> Phase:
+    optimizers = _optimizers(network, recipe.learning_rate)
+    return Phase("float", network, optimizers, range(recipe.epochs), network.weights(), sparsity, teacher)
+
+
+def rounding_phase(
+    network: FloatNetwork, recipe: Training, sparsity: Sequence[float], teacher: nn.Module
+) -> Phase:
+    """Several times faster than Brevitas, and with batch norm still there to help."""
+    optimizers = _optimizers(network, recipe.rounding_learning_rate)
+    epochs = range(recipe.epochs, recipe.epochs + recipe.rounding_epochs)
+    settled = epochs[round(_SETTLED * len(epochs)) :]
+    return Phase("rounding", network, optimizers, epochs, network.weights(), sparsity, teacher, settled)
+
+
+def _optimizers(network: FloatNetwork, rate: float) -> tuple[torch.optim.Optimizer, ...]:
     normalized = network.weights()[:-1]
     others = [item for item in network.parameters() if all(item is not weight for weight in normalized)]
-    optimizers = (
-        Muon(normalized, lr=recipe.learning_rate, weight_decay=_WEIGHT_DECAY),
-        torch.optim.Adam(others, lr=_ADAM_SHARE * recipe.learning_rate, fused=True),
-    )
-    return Phase("float", network, optimizers, range(recipe.epochs), network.weights(), sparsity, teacher)
+    muon = Muon(normalized, lr=rate, weight_decay=_WEIGHT_DECAY)
+    return muon, torch.optim.Adam(others, lr=_ADAM_SHARE * rate, fused=True)
 
 
 def qat_phase(network: nn.Module, recipe: Training, sparsity: Sequence[float], teacher: nn.Module) -> Phase:
     optimizer = torch.optim.Adam(network.parameters(), lr=recipe.qat_learning_rate, fused=True)
-    epochs = range(recipe.epochs, recipe.epochs + recipe.qat_epochs)
+    epochs = range(recipe.total_epochs - recipe.qat_epochs, recipe.total_epochs)
     weights = [layer.weight for layer in weighted_layers(network).values()]
     return Phase("QAT", network, (optimizer,), epochs, weights, sparsity, teacher)
 
@@ -57,6 +73,8 @@ def qat_phase(network: nn.Module, recipe: Training, sparsity: Sequence[float], t
 def fit_epoch(phase: Phase, number: int, data: Dataset, recipe: Training, log_emphasis: Floats) -> float:
     """Trains on `data` in the order given, on the network's device, and returns the mean loss."""
     phase.network.train()
+    if number in phase.settled and isinstance(phase.network, FloatNetwork):
+        phase.network.freeze_statistics()
     device, steps = phase.weights[0].device, max(len(data) // recipe.batch, 1)
     frames = torch.from_numpy(data.frames).to(device).tensor_split(steps)
     labels = torch.from_numpy(data.labels).to(device).tensor_split(steps)

@@ -1,10 +1,13 @@
 """The network in floating point with batch norm, which is where most of the training happens."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from iqflow.model.layers import Conv, Dense, Layers, Residual
+from iqflow.model.rounding import RoundedReLU, rounded_weight
 
 
 class FloatNetwork(nn.Module):
@@ -16,14 +19,18 @@ class FloatNetwork(nn.Module):
         )
         self.hidden = nn.Sequential(*(DenseBlock(dense) for dense in layers.hidden))
         self.output = nn.Linear(layers.output.inputs, layers.output.outputs)
+        self.output_bits: int | None = None
 
     def forward(self, frames: Tensor) -> Tensor:
         # PyTorch's fast CPU kernels are those for channels-last images, so a frame is an image of one row.
         features = self.convs(frames[:, :, None].contiguous(memory_format=torch.channels_last))
-        logits: Tensor = self.output(
-            self.hidden(features.mean((2, 3)) if self.average else features.flatten(1))
+        hidden, weight = (
+            self.hidden(features.mean((2, 3)) if self.average else features.flatten(1)),
+            self.output.weight,
         )
-        return logits
+        if self.output_bits:
+            weight = rounded_weight(weight, weight.new_ones(()), self.output_bits)
+        return functional.linear(hidden, weight, self.output.bias)
 
     def blocks(self) -> list["Block"]:
         """The layers that a batch norm follows, from the input on."""
@@ -43,6 +50,19 @@ class FloatNetwork(nn.Module):
         for block in self.blocks():
             block.is_frozen = True
 
+    @torch.no_grad()
+    def learn_statistics(self, frames: Tensor) -> None:
+        """Sets each batch norm going again from those of `frames`, without changing what it computes."""
+        for block in self.blocks():
+            block.is_adopting = True
+        self.eval()(frames)
+
+    def rehearse_rounding(self, weight_bits: Sequence[int], activation_bits: Sequence[int]) -> None:
+        """From now on it rounds as its quantized form will. The bits are for each of `weights`."""
+        *hidden, self.output_bits = weight_bits
+        for block, weight, activation in zip(self.blocks(), hidden, activation_bits, strict=True):
+            block.weight_bits, block.relu = weight, RoundedReLU(activation)
+
 
 class Block(nn.Module):
     """A weight and the batch norm after it, whose gain is |γ| so that it commutes with max-pooling."""
@@ -59,16 +79,34 @@ class Block(nn.Module):
         self.beta = nn.Parameter(torch.zeros(shape[0]))
         self.register_buffer("mean", torch.zeros(shape[0]))
         self.register_buffer("variance", torch.ones(shape[0]))
-        self.is_frozen = False
+        self.is_frozen = self.is_adopting = False
+        self.weight_bits: int | None = None
+        self.relu: nn.Module = nn.ReLU(inplace=True)
+
+    def gain(self) -> Tensor:
+        return self.gamma.abs() / (self.variance + self._EPSILON).sqrt()
+
+    def used_weight(self) -> Tensor:
+        return rounded_weight(self.weight, self.gain(), self.weight_bits) if self.weight_bits else self.weight
 
     def normalize(self, sums: Tensor) -> Tensor:
+        if self.is_adopting:
+            self._adopt(sums.transpose(0, 1).flatten(1))
         learns = self.training and not self.is_frozen
         return functional.batch_norm(
             sums, self.mean, self.variance, self.gamma.abs(), self.beta, learns, eps=self._EPSILON
         )
 
+    def _adopt(self, by_channel: Tensor) -> None:
+        gain, (variance, mean) = self.gain(), torch.var_mean(by_channel, dim=1)
+        self.beta.add_(gain * (mean - self.mean))
+        self.gamma.copy_(gain * (variance + self._EPSILON).sqrt())
+        self.mean.copy_(mean)
+        self.variance.copy_(variance)
+        self.is_frozen = self.is_adopting = False
+
     def folded(self) -> tuple[Tensor, Tensor]:
-        gain = self.gamma.abs() / (self.variance + self._EPSILON).sqrt()
+        gain = self.gain()
         return torch.einsum("o,o...->o...", gain, self.weight), self.beta - gain * self.mean
 
     @torch.no_grad()
@@ -92,9 +130,12 @@ class ConvBlock(Block):
     def forward(self, features: Tensor, skip: Tensor | None = None) -> Tensor:
         conv = self.conv
         padded = functional.pad(features, conv.pads) if any(conv.pads) else features
-        sums = functional.conv2d(padded, self.weight[:, :, None], stride=(1, conv.stride), groups=conv.groups)
+        sums = functional.conv2d(
+            padded, self.used_weight()[:, :, None], stride=(1, conv.stride), groups=conv.groups
+        )
         normalized = self.normalize(functional.max_pool2d(sums, (1, conv.pool)) if conv.pool > 1 else sums)
-        return (normalized if skip is None else normalized + skip).relu_()
+        result: Tensor = self.relu(normalized if skip is None else normalized + skip)
+        return result
 
 
 class ResidualUnit(nn.Module):
@@ -115,4 +156,5 @@ class DenseBlock(Block):
         super().__init__(dense.outputs, dense.inputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.normalize(functional.linear(features, self.weight)).relu_()
+        result: Tensor = self.relu(self.normalize(functional.linear(features, self.used_weight())))
+        return result

@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from iqflow.model.float_network import FloatNetwork
 from iqflow.model.quant_network import BIAS_BITS, QuantResidual, scale_of
+from iqflow.model.rounding import RoundedReLU, best_scales, power_of_two_above
 
-_CANDIDATES = 6
 # Biases start this far inside their range, so that sums stay within the 24 bits that float32 holds exactly.
 _LARGEST_BIAS = 2 ** (BIAS_BITS - 4)
 _LARGEST_SKIP = 2**21  # In steps of the accumulator that it joins, for the same reason.
+
+_Steps = dict[nn.Module, Tensor]
 
 
 @torch.no_grad()
@@ -21,44 +23,35 @@ def fold_into(quantized: nn.Sequential, trained: FloatNetwork, frames: Tensor) -
     """Fills `quantized` layer by layer, calibrating each on what those before it make of `frames`."""
     quantized.eval()
     folded = iter(trained.folded())
+    # A network that has rehearsed its rounding has grown into the steps that it had.
+    relus = (module.act_quant for module in quantized.modules() if isinstance(module, QuantReLU))
+    rehearsed = (module.step for module in trained.modules() if isinstance(module, RoundedReLU))
+    steps = dict(zip(relus, rehearsed, strict=False))
     values, input_scale = frames, torch.ones(())
     for layer in quantized:
         if isinstance(layer, QuantConv1d | QuantLinear):
             _fill(layer, *next(folded), input_scale)
         elif isinstance(layer, QuantIdentity | QuantReLU):
-            input_scale = _calibrate(layer.act_quant, values)
+            input_scale = _calibrate(layer.act_quant, values, steps)
         elif isinstance(layer, QuantResidual):
-            input_scale = _fill_residual(layer, folded, values, input_scale)
+            input_scale = _fill_residual(layer, folded, values, input_scale, steps)
         values = layer(values)
 
 
 def _fill_residual(
-    unit: Any, folded: Iterator[tuple[Tensor, Tensor]], skip: Tensor, skip_scale: Tensor
+    unit: Any, folded: Iterator[tuple[Tensor, Tensor]], skip: Tensor, skip_scale: Tensor, steps: _Steps
 ) -> Tensor:
     """Returns the scale of its output."""
     _fill(unit.first, *next(folded), skip_scale)
     sums = unit.first(skip)
-    inner_scale = _calibrate(unit.first_relu.act_quant, sums)
+    inner_scale = _calibrate(unit.first_relu.act_quant, sums, steps)
     _fill(unit.second, *next(folded), inner_scale, finest_sum=256 * float(skip_scale) / _LARGEST_SKIP)
-    return _calibrate(unit.second_relu.act_quant, unit.second(unit.first_relu(sums)) + skip)
+    return _calibrate(unit.second_relu.act_quant, unit.second(unit.first_relu(sums)) + skip, steps)
 
 
-def best_scales(rows: Tensor, low: int, high: int) -> Tensor:
-    """For each row, the power of two that rounds it into the codes `low` to `high` with the least error."""
-    peak = rows.abs().amax(dim=1, keepdim=True)
-    unclipped = _power_of_two_above(torch.where(peak > 0, peak, 1) / high)
-    scales = torch.stack([unclipped / 2**step for step in range(_CANDIDATES)])
-    errors = [
-        ((rows / scale).round().clamp(low, high) * scale - rows).square().sum(dim=1) for scale in scales
-    ]
-    return scales[torch.stack(errors).argmin(dim=0), torch.arange(len(rows)), 0]
-
-
-def _power_of_two_above(values: Tensor) -> Tensor:
-    return torch.ldexp(torch.ones_like(values), values.clamp_min(2**-40).log2().ceil().int())
-
-
-def _calibrate(quantizer: nn.Module, values: Tensor) -> Tensor:
+def _calibrate(quantizer: nn.Module, values: Tensor, steps: _Steps) -> Tensor:
+    if quantizer in steps:
+        return scale_of(quantizer).copy_(steps[quantizer])
     low, high = _code_range(quantizer)
     row = (values if low < 0 else values.relu()).reshape(1, -1)
     return scale_of(quantizer).copy_(best_scales(row, low, high)[0])
@@ -73,7 +66,7 @@ def _fill(
     groups = weight_scale.numel()
     # A channel whose weights have withered would otherwise get a scale too fine to express its bias.
     finest_sums = (bias.reshape(groups, -1).abs().amax(dim=1) / _LARGEST_BIAS).clamp_min(finest_sum)
-    finest = _power_of_two_above(finest_sums / input_scale)
+    finest = power_of_two_above(finest_sums / input_scale)
     scales = best_scales(weight.reshape(groups, -1), *_code_range(layer.weight_quant)).maximum(finest)
     weight_scale.copy_(scales.reshape(weight_scale.shape))
     bias_scale.copy_(scales.reshape(bias_scale.shape) * input_scale)

@@ -9,24 +9,30 @@ from iqflow.model.spectra import kurtosis, power_of_each
 
 BLOCK = 4096  # Samples. The kurtosis of so many is good to about 0.04.
 
-_GAUSSIAN = (1.82, 2.25)
+_GAUSSIAN, _BACKGROUND = (1.82, 2.25), (1.75, np.inf)
 _LAGS = slice(40, 8300)  # The useful part of an OFDM symbol, from Wi-Fi's to DVB-T's.
 _CORRELATED = 2**17
 _ECHO_OVER_NEIGHBOURS = 7
 _LINE_OVER_NEIGHBOURS = 40
 
 
-def noise_blocks(samples: Samples, *, ignore_lines: bool) -> NDArray[np.bool_]:
-    """For each `BLOCK`, whether it is Gaussian. OFDM is too, but its cyclic prefixes give it away."""
+def noise_blocks(samples: Samples, *, is_background: bool) -> NDArray[np.bool_]:
+    """For each `BLOCK`, whether it is Gaussian. OFDM is too, but its cyclic prefixes give it away.
+
+    A background may also have spurs and clicks, and be so faint that it takes only a few codes.
+    """
     blocks = np.array_split(samples, max(len(samples) // BLOCK, 1))
-    if ignore_lines:
-        blocks = [_without_lines(block) for block in blocks]
-    gaussian = np.array([_GAUSSIAN[0] < kurtosis(block) < _GAUSSIAN[1] for block in blocks])
-    if ignore_lines:  # What is left of a carrier with no noise on it is only rounding.
-        gaussian |= [
-            power_of_each(block).mean() < 1e-5 * power_of_each(samples[:BLOCK]).mean() for block in blocks
-        ]
-    return gaussian & (gaussian.any() and not _repeats_itself(np.concatenate(blocks[: _CORRELATED // BLOCK])))
+    rests = [_without_lines(block) for block in blocks] if is_background else blocks
+    low, high = _BACKGROUND if is_background else _GAUSSIAN
+    # What is left of a carrier that has no noise on it is only leakage.
+    is_bare = np.array(
+        [np.std(rest) <= 0.03 * abs(block).mean() for rest, block in zip(rests, blocks, strict=True)]
+    )
+    is_noise = np.array([low < kurtosis(rest) < high for rest in rests])
+    if is_noise.any() and _repeats_itself(np.concatenate(rests[: _CORRELATED // BLOCK])):
+        return is_bare
+    silent: NDArray[np.bool_] = is_noise | is_bare
+    return silent
 
 
 def _without_lines(block: Samples) -> Samples:

@@ -20,7 +20,7 @@ def ofdm(
 ) -> Samples:
     """One row, from the start of a symbol: `carriers` of the `size` bins, around an empty one at zero.
 
-    The `preamble` uses every fourth carrier, so that it repeats within a symbol, as receivers like to sync on.
+    The `preamble` uses every fourth carrier, so that it repeats within a symbol, for receivers to sync on.
     """
     numbers = np.setdiff1d(np.arange(-(carriers // 2), carriers // 2 + 1), 0, assume_unique=True)
     bins = np.zeros((length // (size + prefix) + 1, size), np.complex64)

@@ -18,6 +18,7 @@ STRETCH = 2**20
 
 _WIDE = 0.25  # A narrower hump in the spectrum is a signal, however Gaussian.
 _LEAD_IN = 16 * BINS
+_MOST_TRAINING_SAMPLES = 2**22  # Of one recording, as its frames are held in memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,20 +34,25 @@ class Piece:
 
 
 def scan(
-    capture: Capture, length: int, *, shift: float | None = None, decimation: int | None = None
+    capture: Capture,
+    length: int,
+    *,
+    shift: float | None = None,
+    decimation: int | None = None,
+    part: range | None = None,
 ) -> Iterator[tuple[int, list[Piece]]]:
-    """For each stretch, where it ends and its pieces. Given both `shift` and `decimation`, it hears only that channel."""
+    """Each stretch's end and pieces. Given both `shift` and `decimation`, it hears only that channel."""
     channel = Tuning() if shift is None or decimation is None else Tuning(shift, decimation)
-    start = 0
-    while start < capture.samples:
+    start, end = (0, capture.samples) if part is None else (part.start, part.stop)
+    while start < end:
         # A short last stretch would show too little of the background.
-        stop = capture.samples if capture.samples - start < 1.25 * STRETCH else start + STRETCH
+        stop = end if end - start < 1.25 * STRETCH else start + STRETCH
         stored = capture.read(start, stop)
         # Squares of squares are taken, which must fit single precision whatever the file's units.
         peak = max(float(np.abs(stored.view(np.float32)).max()), 1e-30)
         samples = channel.applied(stored / np.float32(peak))
         spans = find_spans(samples, is_real=capture.is_real and channel == Tuning())
-        if stop < capture.samples and spans and _is_cut_off(spans[-1], len(samples)):
+        if stop < end and spans and _is_cut_off(spans[-1], len(samples)):
             resume = max(spans.pop().start - _LEAD_IN, len(samples) // 2, *(span.stop for span in spans))
             stop = start + resume * channel.decimation
         told = (shift, decimation) if channel == Tuning() else (0, 1)
@@ -55,6 +61,22 @@ def scan(
             [_placed(_piece(samples, span, length, *told), channel, peak, start, stop) for span in spans],
         )
         start = stop
+
+
+def tuned_frames(capture: Capture, start: int, stop: int, length: int) -> Floats:
+    """The frames that `classify` would show a model of that part of a recording, for it to be trained on.
+
+    A part of just one frame, or one in which no signal is found, is taken as it is.
+    """
+    share = min(_MOST_TRAINING_SAMPLES / max(stop - start, 1), 1)
+    stretches = scan(capture, length, part=range(start, stop)) if stop - start > length else ()
+    found = [
+        piece.frames[~piece.silent][:: int(1 / share)].copy() for _, pieces in stretches for piece in pieces
+    ]
+    if any(map(len, found)):
+        return np.concatenate(found)
+    count = min(stop - start, _MOST_TRAINING_SAMPLES) // length
+    return as_channels(capture.read(start, start + count * length).reshape(count, length))
 
 
 def _is_cut_off(span: Span, length: int) -> bool:
@@ -72,7 +94,7 @@ def _piece(stretch: Samples, span: Span, length: int, shift: float | None, decim
     frames = np.stack([np.resize(tuned[start : start + length], length) for start in starts])
     silent = ~frames.any(axis=1)
     if span.band.extent > _WIDE and (span.is_steady or len(samples) >= BLOCK):
-        noise = noise_blocks(samples, ignore_lines=span.is_steady)
+        noise = noise_blocks(samples, is_background=span.is_steady)
         silent |= noise[(starts + min(length, len(tuned)) // 2) * len(noise) // len(tuned)]
     edges = np.append(span.start + np.arange(count) * length * tuning.decimation, span.stop)
     return Piece(as_channels(frames), edges, silent, span.band, tuning, span.is_steady)

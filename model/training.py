@@ -1,5 +1,6 @@
 """The whole of training: float, fold, QAT, score and export, resumable after any epoch."""
 
+import copy
 import hashlib
 import json
 import time
@@ -28,17 +29,19 @@ from iqflow.model.dataset import Dataset
 from iqflow.model.devices import choose_device
 from iqflow.model.evaluation import score
 from iqflow.model.export import to_qonnx
-from iqflow.model.fitting import Phase, fit_epoch, float_phase, qat_phase
+from iqflow.model.fitting import Phase, fit_epoch, float_phase, qat_phase, rounding_phase
 from iqflow.model.float_network import FloatNetwork
 from iqflow.model.folding import fold_into
 from iqflow.model.layers import lay_out
 from iqflow.model.pretrained import Pretrained
 from iqflow.model.quant_network import quant_network, weighted_layers
+from iqflow.model.scanning import tuned_frames
 from iqflow.model.sources import Source, recorded
 
 FORMAT = 1
 
 _CALIBRATION_SAMPLES = 2**19
+_FEWEST_FRAMES = 2048
 _AUGMENT = 4  # A word of the seed that the sources do not use.
 
 
@@ -59,7 +62,7 @@ def train(
     recipe = load_config(path, own_data=data is not None, start_from=start_from)
     if data is None:
         return train_recipe(out, recipe, Generated(recipe), device=device)
-    source = recorded(Path(data), recipe)
+    source = recorded(Path(data), recipe, cut=tuned_frames)
     return train_recipe(out, recipe, source, device=device, data_name=Path(data).name)
 
 
@@ -71,23 +74,30 @@ def train_recipe(
     if settings.start_from and Path(settings.start_from) == out.resolve():
         raise InputError(f"{out} holds the model to start from, which would be replaced; give another folder")
     layers = lay_out(recipe.network, length=source.length, classes=len(source.classes))
-    sparsity = [
-        recipe.network.sparsity[layer.block] if recipe.network.sparsity else 0 for layer in layers.weighted
-    ]
+    blocks = [layer.block for layer in layers.weighted]
+    sparsity = [recipe.network.sparsity[block] if recipe.network.sparsity else 0 for block in blocks]
 
     with _isolated_torch(recipe):
         trained, quantized = FloatNetwork(layers), quant_network(layers, recipe.network)
         if settings.start_from:
             Pretrained.open(settings.start_from).fill(trained, source.classes)
+            if isinstance(source, Generated):
+                trained.learn_statistics(_calibration_frames(source, 0))
         teacher = _teacher(settings.teacher, source).to(place) if settings.teacher else None
         run = _Run(out / checkpoint.file_name(recipe, _fingerprint(recipe, source)), recipe, source)
         if place.type != "cpu":
             log.info("training on %s", place)
         run.complete(float_phase(trained.to(place), settings, sparsity, teacher))
+        rehearsed = copy.deepcopy(trained)  # The float twin stays as it is.
+        if settings.rounding_epochs:
+            rehearsed.rehearse_rounding(
+                [recipe.network.weight_bits[block] for block in blocks],
+                [recipe.network.activation_bits[block] for block in blocks[:-1]],
+            )
+            run.complete(rounding_phase(rehearsed.to(place), settings, sparsity, teacher or trained))
         if "QAT" not in run.state.networks:
-            frames = source.epoch(settings.epochs).frames[: _CALIBRATION_SAMPLES // source.length + 1]
-            fold_into(quantized, trained.cpu(), torch.from_numpy(frames))
-        run.complete(qat_phase(quantized.to(place), settings, sparsity, teacher or trained.to(place)))
+            fold_into(quantized, rehearsed.cpu(), _calibration_frames(source, settings.epochs))
+        run.complete(qat_phase(quantized.to(place), settings, sparsity, teacher or trained))
         log.info("scoring on unseen frames")
         # On the CPU, whose float32 sums are exact where a GPU's need not be.
         scores = _scores(trained.cpu(), quantized.cpu(), source)
@@ -136,6 +146,10 @@ def _load(folder: Path) -> tuple[FloatNetwork, nn.Sequential]:
     except (ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(f"{path} does not describe a finished training; run `iqflow train` again") from error
     return trained.eval(), quantized.eval()
+
+
+def _calibration_frames(source: Source, epoch: int) -> torch.Tensor:
+    return torch.from_numpy(source.epoch(epoch).frames[: _CALIBRATION_SAMPLES // source.length + 1])
 
 
 def _teacher(name: str, source: Source) -> nn.Module:
@@ -191,12 +205,11 @@ class _Run:
                 optimizer.load_state_dict(saved)
         if not phase.epochs:
             self._save(phase)
-        total = self._recipe.epochs + self._recipe.qat_epochs
+        total = self._recipe.total_epochs
         for number, data in _prefetched(self._source, range(self.state.epochs_done, phase.epochs.stop)):
-            varied = augmented(
-                np.random.default_rng([self._seed, _AUGMENT, number + 1]), data, self._recipe.augment
+            loss = fit_epoch(
+                phase, number, self._varied(data, number), self._recipe, self._source.log_emphasis
             )
-            loss = fit_epoch(phase, number, varied, self._recipe, self._source.log_emphasis)
             self.state = replace(self.state, epochs_done=number + 1)
             self._save(phase)
             log.info(
@@ -207,6 +220,14 @@ class _Run:
                 loss,
                 self.state.seconds,
             )
+
+    def _varied(self, data: Dataset, number: int) -> Dataset:
+        """In fine-tuning, a few frames are shown many times over, or an epoch would be a single step."""
+        if self._recipe.start_from and len(data) < (fewest := min(_FEWEST_FRAMES, self._recipe.epoch_frames)):
+            data = data.take(np.arange(fewest) % len(data))
+        return augmented(
+            np.random.default_rng([self._seed, _AUGMENT, number + 1]), data, self._recipe.augment
+        )
 
     def _save(self, phase: Phase) -> None:
         self.state = Checkpoint(
@@ -265,4 +286,9 @@ def _zero_weights(quantized: nn.Module) -> float:
 
 
 def _metadata(recipe: Config, source: Source) -> dict[str, str]:
-    return {"classes": json.dumps(source.classes), "input_rms": "1.0", **as_table(recipe)["hardware"]}
+    return {
+        "classes": json.dumps(source.classes),
+        "input_rms": "1.0",
+        **as_table(recipe)["hardware"],
+        **source.metadata,
+    }

@@ -7,7 +7,8 @@ from scipy import fft
 
 from iqflow.model.bands import Band
 from iqflow.model.channel import LARGEST_OFFSET
-from iqflow.model.dataset import Samples, phasor
+from iqflow.model.dataset import Floats, Samples, phasor
+from iqflow.model.keying import Reals
 from iqflow.model.spectra import kurtosis, power_of_each, wrapped
 
 LARGEST_DECIMATION = 1024
@@ -19,7 +20,8 @@ _CENTRE_ERROR = 0.12  # Of the width: echoes tilt a spectrum, and so move its mi
 _AUDIO_TOP = 0.05
 _FILLS_THE_BAND = 0.45  # So wide a signal has no middle to speak of, and no room to move.
 _LINE_SAMPLES = 2**15
-_LINE_OVER_MEDIAN = 30
+_LINE_OVER_MEDIAN, _NEIGHBOURS = 30, 200
+_TWIN_REACH = 0.7  # Of the width. The square of MSK has a line near each edge.
 
 
 @dataclass(frozen=True)
@@ -63,25 +65,35 @@ def _is_upper_sideband(samples: Samples, band: Band) -> bool:
 
 
 def _carrier(samples: Samples, band: Band, decimation: int) -> float:
-    """The middle of the band is rough. A carrier is exact, and so is the line in a power of PSK or QAM."""
-    reach = _CENTRE_ERROR * band.width
-    centred = Tuning(band.centre, decimation).applied(samples[: _LINE_SAMPLES * decimation])
-    offset = 0 if band.sidebands else _line(centred, 2 * reach * decimation)
-    if offset is None:
-        return 0 if abs(band.centre) < reach else band.centre
-    carrier = wrapped(band.centre + offset / decimation)
-    return 0 if abs(carrier) * decimation <= 1.2 * LARGEST_OFFSET else carrier
+    """The middle of the band is rough. A spectral line is exact. Zero stands if it is within the error."""
+    exact = 1.2 * LARGEST_OFFSET / decimation
+    if band.sidebands:
+        carrier, error = band.centre, exact
+    else:
+        centred = Tuning(band.centre, decimation).applied(samples[: _LINE_SAMPLES * decimation])
+        lines = _lines(centred, band.width * decimation)
+        carrier = wrapped(band.centre + float(np.mean(lines or [0])) / decimation)
+        error = (_CENTRE_ERROR * band.width, exact, _CENTRE_ERROR * band.width / 2)[len(lines)]
+    return 0 if abs(carrier) <= error else carrier
 
 
-def _line(samples: Samples, reach: float) -> float | None:
-    """The frequency within `reach` of zero at which the signal, its square or its fourth power is a tone."""
+def _lines(samples: Samples, width: float) -> list[float]:
+    """Of the signal, its square or its fourth power: one at the carrier, or one on either side, or none."""
     size = fft.next_fast_len(2 * len(samples))
-    frequency, best = fft.fftfreq(size), (float(_LINE_OVER_MEDIAN), np.nan)
     samples = samples / max(float(np.abs(samples).mean()), 1e-30)
     for order in 1, 2, 4:
-        near = np.flatnonzero(np.abs(frequency) <= order * reach)
-        power = power_of_each(fft.fft(samples**order, size)[near])
-        best = max(
-            best, (power.max() / max(np.median(power), 1e-20), frequency[near[power.argmax()]] / order)
-        )
-    return None if np.isnan(best[1]) else float(best[1])
+        frequency, power = fft.fftfreq(size) / order, power_of_each(fft.fft(samples**order, size))
+        first = _strongest_line(frequency, power, 0, _TWIN_REACH * width)
+        if first is None:
+            continue
+        if abs(first) <= 1.5 * _CENTRE_ERROR * width:
+            return [first]
+        if (twin := _strongest_line(frequency, power, -first, 2 * _CENTRE_ERROR * width)) is not None:
+            return [first, twin]
+    return []
+
+
+def _strongest_line(frequency: Reals, power: Floats, centre: float, reach: float) -> float | None:
+    peak = (power * (np.abs(frequency - centre) <= reach)).argmax()
+    around = power.take(peak + np.arange(-_NEIGHBOURS, _NEIGHBOURS), mode="wrap")
+    return float(frequency[peak]) if power[peak] > _LINE_OVER_MEDIAN * np.median(around) else None

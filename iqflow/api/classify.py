@@ -50,7 +50,7 @@ def classify(
     baud: int | None = None,
     timeout: float | None = None,
 ) -> Result:
-    """Finds and classifies the bursts in `file`, `on` the "golden" model, the simulated "rtl", or a board's port.
+    """Classifies the bursts in `file`, `on` the "golden" model, the simulated "rtl", or a board's port.
 
     `model` is what `build` takes, or a build folder. `format` (cu8, cs8, cs16, cf32, npy) overrides the
     file's extension, and `sample_rate` ("250k") its rate. Each burst is centred and decimated, unless
@@ -59,7 +59,8 @@ def classify(
 
     With `bursts` off, the file is cut into frames as it is. So are a pipe and a file of ready-made frames,
     and so it is with `logits`, which adds each frame's outputs in the model's units, and with the `level`
-    "raw" (samples are in the model's own units) or "codes". The level "rms" scales each frame, and "auto" chooses.
+    "raw" (samples are in the model's own units) or "codes". The level "rms" scales each frame, and "auto"
+    chooses.
 
     The file "-" is a pipe on standard input, by default of cu8. A board gets as many of its frames as the
     link carries, and the rest are skipped. The port "shell" is a simulated board. `baud` is by default the

@@ -20,7 +20,7 @@ def train(
 
     `config` is a TOML file with what differs from the default recipe. `data` is a file of labelled
     frames; without it, the frames are generated. `start_from` is a shipped model's name, or the folder of
-    an earlier training, to be fine-tuned. `device` is "cpu", "cuda" or "mps"; by default a GPU if there is one.
+    an earlier training, to be fine-tuned. `device` is "cpu", "cuda" or "mps"; by default a GPU, if any.
     """
     report = training.train(
         Path(out),

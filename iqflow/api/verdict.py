@@ -33,7 +33,7 @@ def whole_model(built: BuildFolder) -> BuildFolder:
     if built.host:
         raise InputError(
             f"{built.path} was built with --split-host, so its core alone cannot name a class; run "
-            f"{' and '.join(built.host)} around the core in your own program, or build a model that fits whole"
+            f"{' and '.join(built.host)} around the core yourself, or build a model that fits whole"
         )
     return built
 

@@ -56,10 +56,17 @@ def _operate(op, attributes, x, weight=None, bias=None):
         case "Conv":
             padded = np.pad(codes, ((0, 0), (0, 0), attributes["pads"]))
             windows = sliding_window_view(padded, weight[0].shape[2], axis=2)
-            sums = np.tensordot(windows, weight[0], ((1, 3), (1, 2))) + bias[0]
+            groups, (stride,) = attributes["group"], attributes["strides"]
+            parts = zip(
+                np.split(windows[:, :, ::stride], groups, 1), np.split(weight[0], groups), strict=True
+            )
+            sums = np.concatenate([np.tensordot(*part, ((1, 3), (1, 2))) for part in parts], 2) + bias[0]
             return sums.swapaxes(1, 2), bias[1].reshape(-1, 1)
         case "Gemm":
             return codes @ weight[0].T + bias[0], bias[1]
+        case "Add":
+            finest = np.minimum(exponent, weight[1])
+            return (codes << exponent - finest) + (weight[0] << weight[1] - finest), finest
         case "Relu":
             return np.maximum(codes, 0), exponent
         case "MaxPool":

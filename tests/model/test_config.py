@@ -56,6 +56,13 @@ def test_encodings_and_line_ends(tmp_path, encoding, newline):
         ("signals.emphasis = { QAM32 = 2 }", "signals.emphasis.QAM32"),
         ("hardware.rate = '1/0'", "hardware.rate"),
         ("hardware.latency = 700", "hardware.latency"),
+        ("network.family = 'lstm'", "network.family"),
+        ("network.sparsity = 1", "network.sparsity"),
+        ("signals.task = 'radar'", "signals.task"),
+        ("signals.impairments = { clipping = 0.9 }", "signals.impairments.clipping"),
+        ("training.augment = ['shear']", "training.augment"),
+        ("training.start_from = 'nowhere'", "no trained model 'nowhere'"),
+        ("training.teacher = 'default'", "set training.distillation"),
         ("[network", "not valid TOML"),
     ],
 )

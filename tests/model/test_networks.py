@@ -4,14 +4,16 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from brevitas.nn import QuantReLU
 
 from iqflow.common.errors import InputError
 from iqflow.model.config import Network
 from iqflow.model.export import to_qonnx
 from iqflow.model.float_network import FloatNetwork
-from iqflow.model.folding import best_scales, fold_into
+from iqflow.model.folding import fold_into
 from iqflow.model.layers import lay_out
-from iqflow.model.quant_network import quant_network
+from iqflow.model.quant_network import quant_network, weighted_layers
+from iqflow.model.rounding import best_scales
 from iqflow.model.signals import reference_frames
 from tests.model import integer_graph
 
@@ -22,6 +24,8 @@ SHAPES = [
     replace(
         SMALL, padding="valid", reduce="flatten", dense=(), weight_bits=(8, 8, 8), activation_bits=(8, 8)
     ),
+    replace(SMALL, family="resnet"),
+    replace(SMALL, family="separable", strides=(2, 2), pools=(1, 2)),
 ]
 NARROW = replace(SMALL, input_bits=5, weight_bits=(2, 3, 4, 7), activation_bits=(6, 2, 3))
 FRAMES = torch.from_numpy(reference_frames(44, seed=0, length=64).frames)
@@ -33,7 +37,7 @@ def folded(network):
     layers = lay_out(network, length=64, classes=3)
     trained, quantized = FloatNetwork(layers), quant_network(layers, network)
     with torch.no_grad():
-        for block in (*trained.convs, *trained.hidden):
+        for block in trained.blocks():
             block.gamma[:4] = torch.tensor([-1, 0, 1e-9, 2])
             block.beta.uniform_(-0.2, 1)
         for _ in range(5):
@@ -58,9 +62,39 @@ def test_the_module_equals_its_export_run_in_integers(network):
     exact = integer_graph.run(onnx.load_from_string(to_qonnx(quantized, (1, 2, 64))), values.numpy())
     for name, layer in quantized.named_children():
         values = layer(values)
-        codes, exponent = exact[f"{name}_quant" if name.endswith("relu") else name]
+        node = f"{name}.second_relu" if name.startswith("residual") else name
+        codes, exponent = exact[f"{node}_quant" if node.endswith("relu") else node]
         assert np.array_equal(values.numpy(), np.ldexp(codes.astype(float), exponent)), name
     assert len(values.unique()) > 3
+
+
+@pytest.mark.parametrize("family", ["vgg", "resnet", "separable"])
+@torch.no_grad()
+def test_a_rehearsal_rounds_as_the_quantized_network_does(family):
+    network = replace(SMALL, family=family, weight_bits=(4, 3, 4, 4), activation_bits=(4, 3, 4))
+    (trained, quantized), layers = folded(network), lay_out(network, length=64, classes=3)
+    blocks = [layer.block for layer in layers.weighted]
+    trained.rehearse_rounding(
+        [network.weight_bits[block] for block in blocks],
+        [network.activation_bits[block] for block in blocks[:-1]],
+    )
+    trained(FRAMES)
+    fold_into(quantized, trained, 3 * FRAMES)  # Calibration alone would now choose other steps.
+    relus = [module for module in quantized.modules() if isinstance(module, QuantReLU)]
+    for block, layer, relu in zip(trained.blocks(), weighted_layers(quantized).values(), relus, strict=False):
+        rehearsed = block.used_weight().flatten(1) * block.gain()[:, None]
+        assert torch.allclose(rehearsed, layer.quant_weight().value.flatten(1), atol=1e-6)
+        values = torch.linspace(-1, 9, 1000)
+        assert torch.equal(block.relu(values), relu(values))
+
+
+@torch.no_grad()
+def test_learning_statistics_anew_keeps_the_function():
+    trained, _ = folded(replace(SMALL, family="resnet"))
+    before = trained(FRAMES)
+    trained.learn_statistics(2 * FRAMES)
+    assert torch.allclose(trained(FRAMES), before, atol=1e-4)
+    assert torch.allclose(trained(2 * FRAMES), trained.train()(2 * FRAMES), atol=0.05)
 
 
 def test_each_layer_gets_its_own_bit_width():

@@ -1,0 +1,54 @@
+"""Power-of-two scales, and a float layer's rehearsal of the rounding that it will meet as integers."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_CANDIDATES = 6
+
+
+def best_scales(rows: Tensor, low: int, high: int) -> Tensor:
+    """For each row, the power of two that rounds it into the codes `low` to `high` with the least error."""
+    peak = rows.abs().amax(dim=1, keepdim=True)
+    unclipped = power_of_two_above(torch.where(peak > 0, peak, 1) / high)
+    scales = torch.stack([unclipped / 2**step for step in range(_CANDIDATES)])
+    errors = [
+        ((rows / scale).round().clamp(low, high) * scale - rows).square().sum(dim=1) for scale in scales
+    ]
+    return scales[torch.stack(errors).argmin(dim=0), torch.arange(len(rows)), 0]
+
+
+def power_of_two_above(values: Tensor) -> Tensor:
+    return torch.ldexp(torch.ones_like(values), values.clamp_min(2**-40).log2().ceil().int())
+
+
+def rounded_weight(weight: Tensor, gain: Tensor, bits: int) -> Tensor:
+    """Rounds as it will be once each row's `gain` is folded in. One gain for all means one scale for all.
+
+    Gradients pass straight through.
+    """
+    with torch.no_grad():
+        largest, gain = 2 ** (bits - 1) - 1, gain.clamp_min(1e-12).reshape(-1, 1)
+        rows = weight.reshape(len(gain), -1) * gain
+        scales = best_scales(rows, -largest, largest)[:, None]
+        error = ((rows / scales).round().clamp(-largest, largest) * scales - rows) / gain
+    return weight + error.reshape(weight.shape)
+
+
+class RoundedReLU(nn.Module):
+    """Its step is calibrated on the first batch. After that, the batch norm before it learns to suit it."""
+
+    step: Tensor
+
+    def __init__(self, bits: int) -> None:
+        super().__init__()
+        self.largest = 2**bits - 1
+        self.register_buffer("step", torch.zeros(()))
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.step:
+            self.step.copy_(best_scales(values.detach().relu().reshape(1, -1), 0, self.largest)[0])
+        step = float(self.step)
+        clipped = functional.hardtanh(values, 0, self.largest * step)
+        clipped.data.div_(step).round_().mul_(step)  # Unseen by autograd, so gradients pass straight through.
+        return clipped

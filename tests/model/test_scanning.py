@@ -1,0 +1,124 @@
+"""Finding and tuning bursts, on recordings whose contents are known."""
+
+import numpy as np
+import pytest
+
+from iqflow.model import scanning
+from iqflow.model.captures import open_capture
+from iqflow.model.constellations import qam
+from iqflow.model.dataset import as_complex
+from iqflow.model.ofdm import ofdm
+from iqflow.model.scanning import scan
+from iqflow.model.timeline import steadiest_path
+from iqflow.model.tuning import Tuning
+from tests.model.transmissions import moved, noise, on_air, remote_control, saved, two_tones
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def heard(tmp_path):
+    def pieces(samples, **options):
+        capture = open_capture(saved(tmp_path / "made.cf32", samples))
+        return [
+            piece for _, found in scan(capture, 512, **options) for piece in found if not piece.silent.all()
+        ]
+
+    return pieces
+
+
+def in_noise(rng, burst, rms=0.1, before=20_000):
+    samples = np.concatenate([np.zeros(before), burst, np.zeros(30_000)])
+    return samples + noise(rng, len(samples), rms)
+
+
+@pytest.mark.parametrize("level", [1e-20, 1, 1e20])
+@pytest.mark.parametrize("centre", [-0.31, 0.497])
+def test_a_burst_is_found_centred_and_decimated(rng, heard, centre, level):
+    (piece,) = heard(level * in_noise(rng, on_air(rng, "BPSK", 4096, oversampling=12, centre=centre)))
+    assert piece.edges[[0, -1]] == pytest.approx([20_000, 20_000 + 12 * 4096], abs=60)
+    assert piece.tuning.shift == pytest.approx(centre, abs=2e-5)
+    assert 6 <= piece.tuning.decimation <= 24
+
+
+def test_a_narrow_burst_is_found_below_the_noise(rng, heard):
+    (piece,) = heard(in_noise(rng, on_air(rng, "QPSK", 2048, oversampling=20, centre=0.2), rms=10**0.3))
+    assert piece.edges[[0, -1]] == pytest.approx([20_000, 60_960], abs=500)
+    assert piece.band.centre == pytest.approx(0.2, abs=0.002)
+
+
+def test_a_spur_stronger_than_the_burst_does_not_mislead(rng, heard):
+    samples = in_noise(rng, on_air(rng, "GFSK", 2048, oversampling=8, centre=0.2))
+    (piece,) = heard(samples + 1.2)
+    assert piece.band.centre == pytest.approx(0.2, abs=0.003)
+
+
+@pytest.mark.parametrize("name", ["QAM16", "GFSK", "WBFM", "AM-DSB", "AM-SSB"])
+def test_a_steady_centred_signal_is_heard_throughout_and_not_moved(rng, heard, name):
+    (piece,) = heard(on_air(rng, name, 20_000) + noise(rng, 20_000, 0.1))
+    assert piece.edges[[0, -1]] == pytest.approx([0, 20_000], abs=200)
+    assert piece.tuning.shift == 0
+
+
+@pytest.mark.parametrize("chip", [30, 300, 2000])
+def test_the_pulses_of_a_remote_control_are_one_burst(rng, heard, chip):
+    (piece,) = heard(in_noise(rng, moved(remote_control(rng, 40, chip), 0.11)))
+    assert len(piece.frames) <= 4
+    assert piece.edges[-1] - piece.edges[0] == pytest.approx(158 * chip, abs=2 * chip)
+
+
+def test_a_rare_tone_of_an_fsk_is_kept(rng, heard):
+    (piece,) = heard(in_noise(rng, two_tones(rng, 150, 400, 0.1, ones=0.9), rms=0.05))
+    envelope = np.abs(as_complex(piece.frames))
+    assert np.percentile(envelope, 2) > 0.6 * np.median(envelope)
+
+
+@pytest.mark.parametrize(
+    "background",
+    [
+        lambda hiss: 0 * hiss,
+        lambda hiss: hiss,
+        lambda hiss: hiss + 2 + moved(np.full(len(hiss), 5), 0.13),
+        lambda hiss: moved(np.ones(len(hiss)), 0.13),
+        lambda hiss: np.convolve(hiss, [1, 0.8, 0.3]),
+        lambda hiss: np.round(0.6 * hiss) + 0.5,
+    ],
+    ids=["zeros", "white", "spurs", "carrier", "coloured", "few codes"],
+)
+def test_backgrounds_are_silence(rng, heard, background):
+    assert heard(background(noise(rng, 100_000))) == []
+
+
+def test_steady_ofdm_is_not_taken_for_noise(rng, heard):
+    samples = ofdm(rng, 50_000, size=256, carriers=220, prefix=18, alphabet=qam(16))
+    (piece,) = heard(samples / samples.std() + noise(rng, 50_000, 0.3))
+    assert not piece.silent.any()
+
+
+def test_a_burst_across_two_stretches_is_heard_whole(rng, heard, monkeypatch):
+    monkeypatch.setattr(scanning, "STRETCH", 2**16)
+    (piece,) = heard(in_noise(rng, on_air(rng, "QPSK", 8192, centre=0.1), before=60_000))
+    assert piece.edges[[0, -1]] == pytest.approx([60_000, 68_192], abs=20)
+
+
+def test_a_channel_that_is_named_is_heard_beside_a_stronger_one(rng, heard):
+    samples = in_noise(rng, on_air(rng, "BPSK", 2048, oversampling=10, centre=-0.2))
+    samples += 10 * on_air(rng, "QPSK", len(samples) // 10, oversampling=10, centre=0.25)
+    (piece,) = heard(samples, shift=-0.2, decimation=10)
+    assert piece.edges[[0, -1]] == pytest.approx([20_000, 40_480], abs=200)
+    assert piece.tuning == Tuning(-0.2, 10)
+
+
+def test_decimation_keeps_the_band_and_rejects_what_would_alias():
+    ones = np.ones(8000, np.complex64)
+    wanted, unwanted = (Tuning(0.3, 8).applied(moved(ones, centre))[100:-100] for centre in (0.34, 0.38))
+    assert np.abs(wanted - moved(ones, 0.04)[::8][100:-100]).max() < 1e-3
+    assert np.abs(unwanted).max() < 1e-3
+
+
+def test_a_stray_frame_does_not_change_the_class_but_a_run_does():
+    said = [0] * 6 + [1] + [0] * 6 + [2] * 5
+    assert steadiest_path(np.log(np.eye(3)[said] + 0.02)).tolist() == [0] * 13 + [2] * 5
