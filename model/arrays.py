@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib import format as npy
@@ -29,7 +29,7 @@ class Mapped:
     def map(self) -> NDArray[Any]:
         """A fresh read-only map. Dropping it gives its pages back, so take one for each batch."""
         try:
-            order = "F" if self.fortran_order else "C"
+            order: Literal["F", "C"] = "F" if self.fortran_order else "C"
             return np.memmap(self.path, self.dtype, "r", self.offset, self.shape, order)
         except (OSError, ValueError) as error:
             raise InputError(

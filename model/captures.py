@@ -14,9 +14,7 @@ from iqflow.model.labelled import Labelled
 from iqflow.model.labels import Labels
 from iqflow.model.readers.signal_files import open_signals
 from iqflow.model.readers.table import Table
-from iqflow.model.recording import RAW_ENCODINGS
 
-_RAW = {name: (each.dtype, each.zero, each.full_scale) for name, each in RAW_ENCODINGS.items()}
 _EXCERPT_VALUES = 2**24
 
 

@@ -49,7 +49,7 @@ def snr_groups(snr_db: Floats) -> dict[str, NDArray[np.bool_]]:
 @torch.no_grad()
 def logits_of(network: nn.Module, frames: Floats) -> Floats:
     network.eval()
-    return torch.cat([network(batch) for batch in torch.from_numpy(frames).split(_BATCH)]).numpy()
+    return torch.cat([network(batch) for batch in torch.split(torch.from_numpy(frames), _BATCH)]).numpy()
 
 
 def predict(network: nn.Module, frames: Floats) -> Indices:

@@ -4,8 +4,9 @@ import bz2
 import gzip
 import io
 import lzma
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,20 +36,20 @@ CLASSES_2018 = (
     *("FM", "GMSK", "OQPSK"),
 )
 
-_DECOMPRESSORS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DECOMPRESSORS: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _PICKLES = (".pkl", ".pickle", ".dat")
 _LAYOUT = "RadioML 2016's layout, {(name, snr): frames}"
 
 
 def read_pickle(path: Path) -> dict[str, NDArray[Any]]:
-    with unpacking(path), cast(IO[bytes], _DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rb")) as file:
+    with unpacking(path), _DECOMPRESSORS.get(path.suffix.lower(), Path.open)(path, "rb") as file:
         tree = load_pickle(path, file)
         file.read(io.DEFAULT_BUFFER_SIZE)  # A compressed stream's checksum comes at its very end.
     return _columns(path, tree)
 
 
 def read_archived_pickle(path: Path) -> dict[str, NDArray[Any]]:
-    trees = []
+    trees: list[Any] = []
     with members_of(path) as members, waiting(f"unpacking {path.name}"):
         for member in members:
             if (suffix := member.name.suffix.lower()) in (".hdf5", ".h5"):

@@ -41,7 +41,7 @@ class _Type:
         self.dtype = np.dtype(_plain_code(code))
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.dtype = self.dtype.newbyteorder(_text(state[1]))  # type: ignore[call-overload]
+        self.dtype = self.dtype.newbyteorder(_text(state[1]))  # type: ignore[arg-type]
 
 
 class PickledArray:

@@ -60,7 +60,7 @@ class Table:
         column = self._column("sample rate")
         if column is None:  # A "100k" in a dataset's name more likely counts its frames.
             return None
-        rates = np.unique(_whole(column)) if column.dtype.kind in "iuf" else ()
+        rates = np.unique(_whole(column)).tolist() if column.dtype.kind in "iuf" else []
         return float(rates[0]) if len(rates) == 1 and 0 < rates[0] < np.inf else None
 
     def labels(self) -> Labels:

@@ -39,7 +39,8 @@ import os, sys
 from pathlib import Path
 from iqflow.api.search_study import SharedStudy
 
-with SharedStudy(Path(sys.argv[1]), {}, 0).claim(lambda trial: str(trial.suggest_int("x", 0, 999)), [{"x": 7}], None):
+study = SharedStudy(Path(sys.argv[1]), {}, 0)
+with study.claim(lambda trial: str(trial.suggest_int("x", 0, 999)), [{"x": 7}], None):
     os._exit(9)
 """
 

@@ -46,7 +46,7 @@ def radioml_2018(path, per_cell, snrs=range(-20, 31, 2), length=1024):
     with h5py.File(path, "w") as file:
         file.create_dataset("X", (len(labels), length, 2), np.float32)[-1] = 0
         one_hot = file.create_dataset("Y", (len(labels), 24), np.int64)
-        for label, rows in enumerate(np.split(np.arange(len(labels)), 24)):
+        for rows in np.split(np.arange(len(labels)), 24):
             one_hot[rows[0] : rows[-1] + 1] = np.eye(24, dtype=np.int64)[labels[rows]]
         file["Z"] = np.tile(np.repeat(snrs, per_cell), 24).astype(np.int64)[:, None]
     return path
