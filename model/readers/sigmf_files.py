@@ -65,6 +65,8 @@ def _open_archive(path: Path) -> list[Recording]:
 def _recording(
     path: Path, meta: Metadata, file: Path, offset: int, size: int, keep_alive: object = None
 ) -> Recording:
+    if file.stat().st_size < offset + size:  # The `sigmf` package would wait for the rest for ever.
+        raise InputError(f"{path} has fewer samples than its archive's index says; copy it again")
     stated, encoding = meta.fields.get("core:sha512"), meta.encoding
     is_checked = stated and 0 < size <= _LARGEST_CHECKED
     if is_checked and calculate_sha512(filename=file, offset=offset, size=size) != str(stated).lower():

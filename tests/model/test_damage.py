@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import pickle
+import signal
 
 import h5py
 import numpy as np
@@ -88,6 +89,16 @@ ODD_VALUES = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def _watchdog():
+    """Turns an endless loop into a failure that shows where it was."""
+    earlier = signal.signal(signal.SIGPROF, lambda *_: pytest.fail("a reader hangs"))
+    signal.setitimer(signal.ITIMER_PROF, 120)
+    yield
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    signal.signal(signal.SIGPROF, earlier)
+
+
 @pytest.fixture
 def folder(tmp_path):
     for name, content in FILES.items():
@@ -140,6 +151,15 @@ def test_damaged_bytes(folder, name, rounds):
         if (frames := use(path)) is not None:
             assert np.isfinite(frames).all()
             assert name not in CHECKED or np.array_equal(frames, whole)
+
+
+def test_a_zip_whose_index_overstates_its_samples(tmp_path):
+    size = len(SAMPLES).to_bytes(4, "little")
+    (tmp_path / "a.sigmf.zip").write_bytes(
+        (2**20).to_bytes(4, "little").join(zip_bytes(PAIR).rsplit(size, 1))
+    )
+    with pytest.raises(InputError, match="fewer samples than its archive's index says"):
+        open_capture(tmp_path / "a.sigmf.zip")
 
 
 def places(tree):
