@@ -1,6 +1,7 @@
 """The classes of a dataset, and which of a model's outputs each one is."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,6 +80,6 @@ def as_text(path: Path, values: NDArray[Any]) -> NDArray[np.str_]:
 
 
 def _spelling(name: str) -> str:
-    """The same for 16QAM, QAM16 and qam-16."""
-    plain = re.sub(r"[\s_-]", "", name.casefold())
+    """The same for 16QAM, QAM16 and qam-16, and for a folder's accents as macOS stores them."""
+    plain = re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name).casefold())
     return re.sub(r"^([a-z]+)(\d+)$", r"\2\1", plain)

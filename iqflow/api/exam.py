@@ -13,6 +13,7 @@ from iqflow.model.datasets import open_dataset
 from iqflow.model.grid import SWEEP_SNR_DB, Grid, Purpose, snr_steps
 from iqflow.model.labels import places_among
 from iqflow.model.level import choose_level, to_model_units
+from iqflow.model.scanning import tuned_frames
 from iqflow.model.sources import held_out
 from iqflow.model.tasks import TASKS, task_of
 from iqflow.quant.program import Program
@@ -64,7 +65,7 @@ def recorded_exam(
 ) -> Exam:
     """Of the file that a model was trained on, only the frames that training held out."""
     length = program.input.length
-    whole = open_dataset(path, length=length)
+    whole = open_dataset(path, length=length, cut=tuned_frames)
     unseen = held_out(whole, program.metadata)
     data = (whole if unseen is None else unseen).cut(length)
     outputs = data.labels.outputs(program.classes)

@@ -26,6 +26,7 @@ from iqflow.model.config import Config, Hardware, Network
 from iqflow.model.config_file import as_table, load_config
 from iqflow.model.curriculum import Generated
 from iqflow.model.devices import choose_device
+from iqflow.model.scanning import tuned_frames
 from iqflow.model.sources import Source, recorded
 
 FORMAT = 1
@@ -64,7 +65,7 @@ def search(
     goal = Goal.parse(board, rate, latency, clock)
     recipe = _recipe(None if config is None else Path(config), goal, own_data=data is not None)
     brief, base = _brief(recipe, epochs), recipe.network
-    source: Source = Generated(brief) if data is None else recorded(Path(data), brief)
+    source: Source = Generated(brief) if data is None else recorded(Path(data), brief, cut=tuned_frames)
     runner = Trials(recipe, brief, source, goal, deadline, device, None if data is None else Path(data).name)
     if not (folder / JOURNAL).exists():
         try:

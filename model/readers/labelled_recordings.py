@@ -65,15 +65,17 @@ def read_folder(folder: Path, length: int, cut: Cut | None) -> Labelled:
 def read_annotated(
     path: Path, format: str, captures: Sequence[Capture], length: int, cut: Cut | None
 ) -> Labelled:
-    """Annotations that all have one length, below `length`, are frames as they are."""
-    sizes = {note.stop - note.start for capture in captures for note in capture.annotations} - {0}
+    """Annotations of one size are frames as they are, if they are generated or no longer than `length`."""
+    notes = [note for capture in captures for note in capture.annotations]
+    sizes = {note.stop - note.start for note in notes} - {0}
     if not sizes:
         raise InputError(
             f"{path} has no labels; annotate it in SigMF with core:label, "
             "or give a folder with one subfolder of captures for each class"
         )
-    if len(sizes) == 1 and sum(len(capture.annotations) for capture in captures) > 1:
-        length = min(length, *sizes)
+    is_generated = all(note.snr_db is not None for note in notes)
+    if len(sizes) == 1 and len(notes) > 1 and (is_generated or min(sizes) <= length):
+        length, cut = min(sizes), None
     parts = [
         part for number, capture in enumerate(captures) for part in _annotated(number, capture, length, cut)
     ]

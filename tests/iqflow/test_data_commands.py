@@ -80,7 +80,7 @@ def test_synth_writes_the_same_frames_in_each_format_for_other_tools_and_for_iqf
         assert np.array_equal(recording.read_samples(), samples.ravel())
         assert [note["core:label"] for note in recording.get_annotations()] == names
     for name in "a.hdf5", "a.sigmf-data", "a.sigmf":
-        data = open_dataset(tmp_path / name)
+        data = open_dataset(tmp_path / name, length=16)  # Which is for recordings, not for ready-made frames.
         assert np.array_equal(as_complex(data.stored()), samples)
         assert [data.classes[label] for label in data.labels.indices] == names
         assert (data.snr_db.tolist(), data.sample_rate) == (snr_db, 2e6)

@@ -1,3 +1,4 @@
+import itertools
 import shutil
 
 import numpy as np
@@ -40,6 +41,19 @@ def test_on_its_own_data_a_training_is_scored_on_what_it_held_out(trained, cli):
     for key in "by_snr", "by_class":
         assert {name: row["integer"] for name, row in result[key].items()} == report[f"accuracy_{key}"]
     assert np.trace(result["confusion"]) / np.sum(result["confusion"]) == report["accuracy"]
+
+
+def test_a_folder_of_captures_is_scored_on_the_recordings_that_training_held_out(tmp_path):
+    for name, seed in itertools.product(["BPSK", "GFSK"], range(5)):
+        signal = iqflow.signals(11, seed=seed, snr_db=(30, 30), length=4096)
+        (tmp_path / "captures" / name).mkdir(parents=True, exist_ok=True)
+        frame = signal.frames[signal.labels == signal.classes.index(name)][0]
+        frame.T.tofile(tmp_path / "captures" / name / f"{seed}.cf32")
+    (tmp_path / "small.toml").write_text(f"{RECIPE}signals.length = 32")
+    report = iqflow.train(tmp_path, config=tmp_path / "small.toml", data=tmp_path / "captures")
+    result = iqflow.evaluate(tmp_path, data=tmp_path / "captures")
+    assert (result["unseen"], result["frames"]) == (True, report["test_frames"])
+    assert result["accuracy"]["integer"] == report["accuracy"]
 
 
 def test_other_data_is_scored_whole_by_class_names(trained, tmp_path, caplog):
