@@ -61,8 +61,7 @@ def class_chart(by_class: Mapping[str, float]) -> Figure:
 @chart
 def constellation_chart(samples: Sequence[Sample], classes: Sequence[str], *, signed: bool) -> Figure:
     rows = -(-len(samples) // _SAMPLES_PER_ROW)
-    figure = new_figure(FULL, 184 * rows)
-    figure.set_layout_engine("none")  # The automatic one cuts the titles off square plots.
+    figure = new_figure(FULL, 184 * rows, auto_layout=False)  # That would cut the titles off square plots.
     figure.subplots_adjust(0.002, 0.004, 0.998, 1 - 0.135 / rows, wspace=0.06, hspace=0.2)
     for place, sample in enumerate(samples, 1):
         codes = np.frombuffer(bytes.fromhex(sample.codes), np.int8 if signed else np.uint8).astype(float)

@@ -62,8 +62,8 @@ def chart(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
     return as_svg
 
 
-def new_figure(width: int, height: float) -> Figure:
-    return Figure((width / 72, height / 72), dpi=72, layout="constrained")
+def new_figure(width: int, height: float, *, auto_layout: bool = True) -> Figure:
+    return Figure((width / 72, height / 72), dpi=72, layout="constrained" if auto_layout else None)
 
 
 def label(name: str, longest: int = 24) -> str:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
-from iqflow.page.canvas import AMBER, BLUE, FULL, GREEN, INK, MUTED, PALE, VIOLET, chart, label
+from iqflow.page.canvas import AMBER, BLUE, FULL, GREEN, INK, MUTED, PALE, VIOLET, chart, label, new_figure
 
 _ROW, _BOX = 62, 46
 _LEFT, _OPS_LEFT, _OPS_RIGHT = 44, 200, 730
@@ -28,7 +28,7 @@ class Box:
 @chart
 def pipeline_chart(boxes: Sequence[Box]) -> Figure:
     height = _ROW * (len(boxes) - 1) + _BOX + 4
-    figure = Figure((FULL / 72, height / 72), dpi=72)
+    figure = new_figure(FULL, height, auto_layout=False)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, FULL), ylim=(height - 2, -2))
     axes.set_axis_off()
     left = _LEFT if any(source != row - 1 for row, box in enumerate(boxes) for source in box.reads) else 2
