@@ -16,7 +16,7 @@ from iqflow.page.timing_charts import latency_chart
 def illustrated(content: Mapping[str, Any], text: str) -> str | None:
     """None where there is nothing to draw. The charts are images, which no notebook viewer strips."""
     images = [
-        f'<img alt="{title}" style="max-width: min(100%, 860px)" '
+        f'<img alt="{title}" width="{_width(svg)}" style="max-width: 100%" '
         f'src="data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}">'
         for title, svg in _charts(content).items()
     ]
@@ -25,6 +25,11 @@ def illustrated(content: Mapping[str, Any], text: str) -> str | None:
         if images
         else None
     )
+
+
+def _width(svg: str) -> int:
+    """The root's width is in points, but the charts are laid out in pixels."""
+    return round(float(svg.partition('width="')[2].partition("pt")[0]))
 
 
 def _charts(content: Mapping[str, Any]) -> dict[str, str]:

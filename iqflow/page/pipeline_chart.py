@@ -11,7 +11,7 @@ from iqflow.page.canvas import AMBER, BLUE, FULL, GREEN, INK, MUTED, PALE, VIOLE
 
 _ROW, _BOX = 62, 46
 _LEFT, _OPS_LEFT, _OPS_RIGHT = 44, 200, 730
-_CHARACTER = 7.0  # About the width of one.
+_CHARACTER = 6.0  # About the width of one.
 _COLOURS = {"conv": BLUE, "dense": BLUE, "requantize": GREEN, "pool": AMBER, "add": VIOLET}
 
 
@@ -44,7 +44,8 @@ def _draw_box(axes: Axes, box: Box, left: int, top: int) -> None:
     middle = top + _BOX / 2
     axes.text(left + 14, middle, label(box.name, 17), va="center", weight="bold", size=13)
     widths = [len(op) * _CHARACTER + 18 for op in box.ops]
-    shrink = min(1, (_OPS_RIGHT - _OPS_LEFT) / (sum(widths) + 4 * len(widths) + 1))
+    room = _OPS_RIGHT - _OPS_LEFT + 170 * (not box.effort)
+    shrink = min(1, room / (sum(widths) + 4 * len(widths) + 1))
     x, chip_top = float(_OPS_LEFT), top + 5 if box.nodes else middle - 10
     for op, width in zip(box.ops, widths, strict=True):
         colour = next((colour for word, colour in _COLOURS.items() if word in op.split()[:2]), MUTED)
@@ -55,7 +56,7 @@ def _draw_box(axes: Axes, box: Box, left: int, top: int) -> None:
         x += (width + 4) * shrink
     axes.text(_OPS_LEFT + 2, top + 36, label(", ".join(box.nodes), 88), va="center", color=MUTED, size=11)
     axes.text(FULL - 16, top + 15 if box.effort else middle, label(box.output, 36), ha="right", va="center")
-    axes.text(FULL - 16, top + 33, label(box.effort, 44), ha="right", va="center", color=MUTED, size=11)
+    axes.text(FULL - 16, top + 33, label(box.effort, 50), ha="right", va="center", color=MUTED, size=11)
 
 
 def _draw_edge(axes: Axes, source: int, row: int, left: int) -> None:

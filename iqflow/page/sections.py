@@ -198,6 +198,7 @@ def _roofline(findings: Findings) -> Panel:
         if findings.build.fused
         else "This build is the unfused baseline."
     )
+    caption += " The roof has one MAC to a DSP; packed products and those made of LUTs can pass it."
     return Panel("Roofline", roofline_chart(layers, ceilings), caption, is_wide=True)
 
 
