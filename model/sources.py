@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -14,9 +15,12 @@ from iqflow.model.config import Config
 from iqflow.model.dataset import Dataset, Floats
 from iqflow.model.datasets import Cut, open_dataset
 from iqflow.model.labelled import Labelled
+from iqflow.model.labels import places_among
 from iqflow.model.splitting import split
+from iqflow.model.tasks import TASKS
 
 _TRAIN = 1
+_FAINT_WEIGHT = 1 / 8
 _ALWAYS_TESTED = 10_000  # Held-out frames, however few `test_frames` asks for.
 _DATA_KEY, _SEED_KEY = "data_fingerprint", "data_split_seed"
 
@@ -51,7 +55,10 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Recorded:
-    """A user's labelled frames. An epoch is one pass, of at most `epoch_frames`."""
+    """A user's labelled frames. An epoch has as many as there are, but no more samples than a generated one.
+
+    The recipe's emphasis holds for the classes that it names, and frames below its SNRs are drawn seldom.
+    """
 
     config: Config
     seen: Labelled
@@ -72,11 +79,27 @@ class Recorded:
 
     @property
     def log_emphasis(self) -> Floats:
-        return np.zeros(len(self.classes), np.float32)
+        labels = self.seen.labels.indices
+        emphasis = np.bincount(labels, self._weights) / np.bincount(labels)
+        return np.asarray(np.log(emphasis / emphasis.min()), np.float32)
+
+    @cached_property
+    def _weights(self) -> NDArray[np.float64]:
+        recipe = self.config.signals
+        named = places_among(self.classes, TASKS[recipe.task].classes)
+        emphasis = np.where(named < 0, 1, np.array(recipe.emphasis)[named])
+        is_faint = self.seen.snr_db < min(recipe.snr_db + recipe.noisy_snr_db)
+        return np.asarray(emphasis[self.seen.labels.indices] * np.where(is_faint, _FAINT_WEIGHT, 1))
 
     def epoch(self, number: int) -> Dataset:
         rng = np.random.default_rng([self.config.seed, _TRAIN, number + 1])
-        return self.seen.take(rng.permutation(len(self.seen))[: self.config.training.epoch_frames]).load()
+        samples = self.config.training.epoch_frames * self.config.signals.length
+        count, order = min(len(self.seen), max(samples // self.length, 2)), rng.permutation(len(self.seen))
+        # Even steps through the summed weights draw no frame twice unless its weight calls for that.
+        edges = self._weights[order].cumsum()
+        marks = (rng.random() + np.arange(count)) * edges[-1] / count
+        drawn = order[edges[:-1].searchsorted(marks)]
+        return self.seen.take(rng.permutation(drawn)).load()
 
     def test(self) -> Iterator[Dataset]:
         """The frames within the headline's SNR range, or all if there are none."""
