@@ -31,7 +31,6 @@ _MEASURED = (
     *(SYNTH, "nextpnr.json", "yosys.log", "nextpnr.log", *BITSTREAMS.values()),
 )
 
-_LONGEST_CYCLES = 2**31 - 1  # What the harness can count.
 _DAMAGE = (ValueError, LookupError, TypeError, RecursionError)
 
 Record = TypeVar("Record")
@@ -81,19 +80,12 @@ def _unedited(folder: Path, digests: object) -> set[str]:
 
 
 @dataclass(frozen=True)
-class _Cycles:
-    interval_cycles: Annotated[int, msgspec.Meta(ge=1, le=_LONGEST_CYCLES)]
-    latency_cycles: Annotated[int, msgspec.Meta(ge=-_LONGEST_CYCLES, le=_LONGEST_CYCLES)]
-
-
-@dataclass(frozen=True)
 class _Header:
     """What every command reads of build.json, beside the datasheet."""
 
     board: str
     assumed_clock_mhz: Megahertz
     input_bytes: Annotated[int, msgspec.Meta(ge=4, le=1 << 16, multiple_of=4)]
-    predicted: _Cycles
     sha256: dict[str, str]
     host: tuple[str, ...] = ()
 
@@ -187,6 +179,10 @@ def _check_agreement(sheet: Datasheet, program: Program) -> None:
     amounts += [n for each in sheet.fifos for n in (each.depth, each.predicted_peak)]
     if not all(0 <= amount < 2**53 for amount in amounts):
         raise ValueError("its amounts are impossible")
+    # Far beyond what the slowest plan takes. A simulation would wait that long for surplus words.
+    work = sum(amounts) + sum(codes.length * codes.channels for trace in program.traces for codes in trace)
+    if max(sheet.interval, abs(sheet.latency)) > 64 * work + 2**16:
+        raise ValueError("its cycles are impossible")
     for fifo in sheet.fifos:
         codes = program.streams[fifo.stream]
         size = codes.length * (fifo.stop - fifo.start)

@@ -69,9 +69,7 @@ def constellation_chart(samples: Sequence[Sample], classes: Sequence[str], *, si
         reach = 1.08 * np.abs(codes - centre).max() + 1
         axes = figure.add_subplot(rows, _SAMPLES_PER_ROW, place)
         i, q = codes.reshape(-1, 2).T - centre
-        # One path of round dots is a tenth the size of a marker for each.
-        dots = (np.column_stack([values, values, values * np.nan]).ravel() for values in (i, q))
-        axes.plot(*dots, color=BLUE, linewidth=2.4, alpha=0.7, solid_capstyle="round", snap=False)
+        axes.scatter(i, q, s=6, color=BLUE, alpha=0.55, linewidth=0, rasterized=True)
         axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", xticks=[], yticks=[])
         axes.set_title(label(classes[sample.winner], 18), loc="center")
         axes.spines[:].set(visible=True, color=RULE)

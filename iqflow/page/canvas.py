@@ -23,6 +23,7 @@ _STYLE: dict[Any, Any] = {
     "font.size": 12,
     "text.parse_math": False,  # A name with two dollar signs is no formula.
     "text.color": INK,
+    "savefig.dpi": 144,  # Of what is rasterized.
     "svg.fonttype": "none",
     "svg.hashsalt": "iqflow",
     "axes.edgecolor": PALE,

@@ -67,8 +67,9 @@ def _pipeline(findings: Findings) -> Panel:
     sheet, program = findings.sheet, findings.program
     boxes = [Box("input", [], [], [], str(program.input.codes), f"{sheet.input_bytes} bytes a transfer")]
     for stage, source in zip(sheet.stages, program.stages, strict=True):
+        plural = "s" * (stage.multipliers > 1)
         effort = [f"device {stage.part}"] * bool(sheet.parts)
-        effort += [f"{stage.multipliers:,} multipliers, fold {stage.fold}"] * bool(stage.multipliers)
+        effort += [f"{stage.multipliers:,} multiplier{plural}, fold {stage.fold}"] * bool(stage.multipliers)
         ops = list(map(_operation, source.ops))
         reads = [each.stream for each in source.sources]
         boxes.append(Box(stage.name, reads, ops, stage.nodes, stage.output, ", ".join(effort)))
@@ -96,8 +97,8 @@ def _timeline(findings: Findings) -> Iterator[Panel]:
         yield Panel(title, _sim_gap(findings), is_wide=True)
         return
     caption = (
-        "Simulated, with input as from a radio. A starved stage waits for input; a blocked one has it, and "
-        "waits for what follows. Where a column spans several cycles, it shows their shares."
+        "Simulated, with input as from a radio. A starved stage waits for input; a blocked one, "
+        "for what follows. A column of several cycles shows their shares."
     )
     drawing = timeline_chart(names, findings.timeline.paced, findings.measured.latency)
     yield Panel(title, drawing, caption, is_wide=True)

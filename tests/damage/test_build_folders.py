@@ -1,11 +1,14 @@
 """A damaged build folder is refused with the way out, or else gives what the whole one gives."""
 
+import json
 import random
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
 import iqflow
+from iqflow.api.folder import BuildFolder
 from iqflow.api.report import read_findings
 from iqflow.page.render import render
 from iqflow.page.verdicts import verdicts
@@ -71,6 +74,28 @@ def test_the_report_keeps_damage_to_the_step_that_has_it(name, count, drawn, tmp
             assert render(findings).encode()
             drawn -= 1
     assert unreadable > 15
+
+
+@pytest.mark.full
+def test_a_simulation_survives_a_damaged_description(tmp_path):
+    sheet, simulated = BuildFolder.open(SAMPLES / "build").sheet, 0
+    for _ in damaged(tmp_path, "build.json", 300):
+        built = refusal_or(BuildFolder.open, tmp_path)
+        if isinstance(built, BuildFolder) and built.sheet != sheet and simulated < 6:
+            simulated += 1
+            # A wrong word width can only show as a failure. It must never pass with other cycles.
+            with suppress(iqflow.ToolError):
+                found = iqflow.simulate(tmp_path, frames=2)
+                assert found["mismatches"] or found["latency_cycles"] == sheet.latency
+    assert simulated == 6
+
+
+def test_a_prediction_that_would_keep_a_simulation_waiting_is_refused(tmp_path):
+    stored = stored_json("build/build.json")
+    stored["predicted"]["interval_cycles"] = 2_000_000_000
+    (stored_build(tmp_path) / "build.json").write_text(json.dumps(stored))
+    with pytest.raises(iqflow.InputError, match="cycles are impossible"):
+        BuildFolder.open(tmp_path)
 
 
 def test_damaged_verilog_outdates_its_results(tmp_path):

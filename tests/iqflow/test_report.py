@@ -1,4 +1,6 @@
+import base64
 import html
+import io
 import json
 import os
 import re
@@ -7,9 +9,13 @@ import subprocess
 
 import numpy as np
 import pytest
+from matplotlib.image import imread
+from scipy import ndimage
 
 import iqflow
 from iqflow.api.report import read_findings
+from iqflow.page.accuracy_charts import constellation_chart
+from iqflow.page.records import Sample
 from iqflow.page.roofline import layers_of
 from iqflow.page.timing_charts import column_shares
 from iqflow.sim.probes import Activity
@@ -188,6 +194,14 @@ def test_a_column_of_the_timeline_shows_its_cycles_shares():
     assert shares[Activity.STARVED].tolist() == [0.5, 0.25, 0]
     assert shares[Activity.BUSY].tolist() == [0, 0.5, 0]
     assert shares[Activity.BLOCKED].tolist() == [0, 0.25, 0]
+
+
+def test_a_constellation_shows_every_point():
+    square = Sample(
+        winner=0, frame=0, codes=np.int8([[50, 50], [50, -50], [-50, 50], [-50, -50]]).tobytes().hex()
+    )
+    (png,) = re.findall(r"base64,([^\"]*)", constellation_chart([square], ["QPSK"], signed=True))
+    assert ndimage.label(imread(io.BytesIO(base64.b64decode(png)))[..., 3])[1] == 4
 
 
 def test_graphs_plans_and_results_have_pictures_in_jupyter(branched):
