@@ -36,7 +36,7 @@ def _far_echo(rng: np.random.Generator, samples: Samples) -> Samples:
 
 def _faded(rng: np.random.Generator, samples: Samples) -> Samples:
     """Fading, or a gain control at work."""
-    count, length = samples.shape
+    count, length = len(samples), samples.shape[1]
     slow = wander(rng, length, log_uniform(rng, 50, 200, count))
     faded: Samples = samples * np.exp(column(rng.uniform(0, 0.3, count)) * slow)
     return faded
@@ -44,14 +44,14 @@ def _faded(rng: np.random.Generator, samples: Samples) -> Samples:
 
 def _unsteady(rng: np.random.Generator, samples: Samples) -> Samples:
     """Phase noise and a drifting oscillator."""
-    count, length = samples.shape
+    count, length = len(samples), samples.shape[1]
     drift = column(sometimes(rng, 0.4, rng.normal(0, 3, count))) * np.linspace(-1, 1, length) ** 2
     return impairments.with_phase_noise(rng, samples * phasor(drift), log_uniform(rng, 0.002, 0.05, count))
 
 
 def _spur(rng: np.random.Generator, samples: Samples) -> Samples:
     """The receiver's DC offset, wherever tuning has moved it to, or a stray carrier."""
-    count, length = samples.shape
+    count, length = len(samples), samples.shape[1]
     frequency = sometimes(rng, 0.5, rng.uniform(-0.5, 0.5, count), rng.normal(0, 0.04, count))
     return samples + column(log_uniform(rng, 0.03, 0.5, count)) * _tone(rng, column(frequency), length)
 
@@ -63,7 +63,7 @@ def _clicks(rng: np.random.Generator, samples: Samples) -> Samples:
 
 def _converted(rng: np.random.Generator, samples: Samples) -> Samples:
     """The mixer's imbalance and the converter's rails act on the signal while it is still off centre."""
-    count, length = samples.shape
+    count, length = len(samples), samples.shape[1]
     carrier = _tone(rng, column(rng.choice([-1, 1], count) * log_uniform(rng, 0.003, 0.5, count)), length)
     mixed = impairments.imbalanced(samples * carrier, rng.normal(0, 0.5, count), rng.normal(0, 3, count))
     rail = column(sometimes(rng, 0.35, log_uniform(rng, 0.35, 1, count), log_uniform(rng, 1, 4, count)))
@@ -73,7 +73,7 @@ def _converted(rng: np.random.Generator, samples: Samples) -> Samples:
 
 def _filtered(rng: np.random.Generator, samples: Samples) -> Samples:
     """A channel filter, which colours the noise and may shave the signal's edges."""
-    count, length = samples.shape
+    count, length = len(samples), samples.shape[1]
     spectrum, frequency = fft.fft(samples), np.abs(fft.fftfreq(length)).astype(np.float32)
     power = spectrum.real**2 + spectrum.imag**2
     reach = power @ frequency / power.sum(axis=1)
@@ -88,13 +88,13 @@ def _filtered(rng: np.random.Generator, samples: Samples) -> Samples:
 
 def _mistuned(rng: np.random.Generator, samples: Samples) -> Samples:
     """Tuning is mostly good, and now and then misled or turned off."""
-    count, length = samples.shape
+    count, length = len(samples), samples.shape[1]
     spread = rng.choice([0.002, 0.012, 0.04, 0.15], count, p=[0.35, 0.35, 0.22, 0.08])
     return samples * _tone(rng, column(rng.normal(0, spread)), length)
 
 
 def _repeated(rng: np.random.Generator, samples: Samples) -> Samples:
     """A burst that is shorter than a frame fills it by repeating."""
-    count, length = samples.shape
+    count, length = len(samples), samples.shape[1]
     kept = np.ceil(rng.uniform(0.2, 1, (count, 1)) * length).astype(np.int64)
     return np.take_along_axis(samples, np.arange(length) % kept, axis=1)

@@ -168,8 +168,8 @@ def _single_sideband(rng: np.random.Generator, count: int, length: int) -> Sampl
     audio = programmes.sound(rng, length, width)
     audio[width > 0.05] = programmes.speech(rng, length, width.clip(min=0.05))[width > 0.05]
     centre = np.angle(np.sum(audio[:, 1:] * audio[:, :-1].conj(), axis=1)) * (width > 0.05)
-    audio *= phasor(-column(centre) * np.arange(length, dtype=np.float32))
-    return np.where(rng.random((count, 1)) < 0.5, audio, audio.conj())
+    centred = audio * phasor(-column(centre) * np.arange(length, dtype=np.float32))
+    return np.where(rng.random((count, 1)) < 0.5, centred, centred.conj())
 
 
 def _swung(rng: np.random.Generator, message: Floats, deviation: Reals) -> Samples:

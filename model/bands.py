@@ -8,9 +8,10 @@ from scipy import ndimage
 from iqflow.model.channel import LARGEST_OFFSET
 from iqflow.model.dataset import Floats, Samples
 from iqflow.model.keying import Reals
-from iqflow.model.spectra import BINS, spectrogram, wrapped
+from iqflow.model.spectra import BINS, power_of_each, spectrogram, wrapped
 
-_OCCUPIED = 0.85  # Of the power. The rest may be the harmonics of a clipped converter.
+_OCCUPIED = 0.85  # Of the power.
+_SQUARE_WAVE_HARMONICS = 1 - 8 / np.pi**2
 _FINE_BINS = (4096, 16384)
 _LINE_OVER_NEIGHBOURS = 8
 _NEIGHBOURS = 33
@@ -38,7 +39,7 @@ def burst_band(samples: Samples, floor: Floats) -> Band:
     """Of what stands above the `floor`, which is the spectrum between bursts."""
     spectrum, resolution = _fine_spectrum(samples)
     excess = spectrum * _signal_share(spectrum, floor, len(samples))
-    band = _band_of(excess, resolution)
+    band = _band_of(excess, resolution, _OCCUPIED * (1 - _harmonic_share(samples)))
     # A rarely sent tone of an FSK holds little power, but the rest would pass for on-off keying without it.
     return _band_of(excess, resolution, 0.99) if _strays(samples, floor, band) else band
 
@@ -57,6 +58,13 @@ def steady_band(samples: Samples, floor: float) -> Band:
 def without_lines(spectrum: Floats, neighbours: int = _NEIGHBOURS) -> Floats:
     around = ndimage.median_filter(spectrum, neighbours, mode="wrap")
     return np.where(spectrum > _LINE_OVER_NEIGHBOURS * around, around, spectrum)
+
+
+def _harmonic_share(samples: Samples) -> float:
+    """Of the power. A converter that is driven from rail to rail makes square waves of I and Q."""
+    lesser, power = np.minimum(abs(samples.real), abs(samples.imag)), power_of_each(samples)
+    in_corner = lesser >= 0.97 * np.abs(samples.view(np.float32)).max()
+    return _SQUARE_WAVE_HARMONICS * float(power[in_corner].sum() / max(power.sum(), 1e-30))
 
 
 def _fine_spectrum(samples: Samples) -> tuple[Floats, float]:

@@ -1,6 +1,6 @@
 """Finds the transmissions in a stretch of a recording, against the background of that same stretch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ _FALSE_ALARMS = 1e-9  # Per look, in Gaussian noise.
 _SHORTEST = 40  # Samples. Anything shorter is a click.
 _GAP_IN_SYMBOLS = 24
 _LONGEST_GAP = 2**15
+_LARGEST_GAIN = 20
 _STANDS_OUT = 4  # Over the median of the floor's spectrum.
 
 Flags = NDArray[np.bool_]
@@ -38,13 +39,25 @@ def find_spans(samples: Samples, *, is_real: bool = False) -> list[Span]:
     power = np.pad(spectrogram(samples), ((1, 1), (0, 0)), mode="edge")  # Row k is around sample k × HOP.
     used = slice(BINS // 2 if is_real else 0, None)
     floor = _floor(power)
+    gain = _gain(power / floor)
+    power /= gain[:, None]
     active = _active(power / floor)
     if not active.any() or _is_one_steady_signal(power, floor, active, float(np.median(floor[used]))):
-        level = max(float(np.median(power.mean(axis=0)[used])), float(floor.min()))
+        level = max(float(np.median(power.mean(axis=0)[used]) * gain.mean()), float(floor.min()))
         return [Span(0, len(samples), steady_band(samples, level), is_steady=True)]
+
+    def measured(start: int, stop: int) -> Span:
+        local_floor = floor * gain[start // HOP : stop // HOP + 1].mean()
+        return Span(start, stop, burst_band(samples[start:stop], local_floor))
+
     edges = (_trimmed(samples, start * HOP - HOP, stop * HOP) for start, stop in runs(active))
-    pulses = [Span(a, b, burst_band(samples[a:b], floor)) for a, b in edges if b - a >= _SHORTEST]
-    return [train[0] if len(train) == 1 else _whole(train, samples, floor) for train in _trains(pulses)]
+    trains = _trains([measured(start, stop) for start, stop in edges if stop - start >= _SHORTEST])
+    spans = [train[0] if len(train) == 1 else measured(train[0].start, train[-1].stop) for train in trains]
+    # A carrier that is switched off again and again is no AM, whatever lies beside it.
+    return [
+        replace(span, band=replace(span.band, sidebands=0)) if len(train) > 3 else span
+        for span, train in zip(spans, trains, strict=True)
+    ]
 
 
 def runs(flags: Flags) -> list[tuple[int, int]]:
@@ -56,13 +69,26 @@ def runs(flags: Flags) -> list[tuple[int, int]]:
 def _floor(power: Floats) -> Floats:
     """Each frequency's mean power while it is free."""
     averaged = ndimage.uniform_filter1d(power, _AVERAGED, axis=0)[:: _AVERAGED // 2].clip(min=0)
+    # A burst that clips pushes the noise down, so loud moments say nothing of the floor.
+    total = averaged.sum(axis=1)
+    averaged = averaged[total <= 3 * np.percentile(total, _QUIET_PERCENT)]
     # In noise, that percentile is half of the mean, and few averages are over twice the mean.
     quiet = averaged <= 4 * np.percentile(averaged, _QUIET_PERCENT, axis=0)
     floor = (averaged * quiet).sum(axis=0) / quiet.sum(axis=0)
     floor = np.maximum(floor, ndimage.median_filter(floor, 9, mode="wrap"))
     # Where a filter or a generator has left nothing, leakage would count as a signal.
     least = max(0.03 * np.percentile(floor, 75), 1e-6 * power.mean())
-    return np.maximum(floor, least).astype(np.float32)
+    return np.asarray(np.maximum(floor, least), np.float32)
+
+
+def _gain(ratio: Floats) -> Floats:
+    """How far a receiver's gain control has raised the floor: all of it alike, for long, and not by much."""
+    averaged = ndimage.uniform_filter1d(ratio, _AVERAGED, axis=0)[::_AVERAGED]
+    # In noise, this percentile is 0.62 of the mean. Even OFDM leaves that many bins free.
+    lasting = ndimage.median_filter(np.percentile(averaged, 12, axis=1) / 0.62, 9, mode="nearest")
+    # A step is taken early and left late, lest its edge pass for a burst.
+    gain = ndimage.maximum_filter1d(np.where(lasting < _LARGEST_GAIN, lasting, 1).clip(min=1), 3)
+    return np.asarray(gain.repeat(_AVERAGED)[: len(ratio)], np.float32)
 
 
 def _by_chance(looks: float, probability: float = _FALSE_ALARMS) -> float:
@@ -92,7 +118,7 @@ def _is_one_steady_signal(power: Floats, floor: Floats, active: Flags, level: fl
     excess = (power[active].mean(axis=0) - floor).clip(min=0)
     return bool(
         steady.sum() > 3 * excess.sum()
-        or np.minimum(excess, 6 * steady).sum() > excess.sum() / 2
+        or np.minimum(excess, 4 * steady).sum() > excess.sum() / 2
         or (without_lines(floor, 9) * (steady > 0)).sum() > 2 * excess.sum() * active.mean()
     )
 
@@ -130,8 +156,3 @@ def _continues(earlier: Span, later: Span) -> bool:
     is_alike = abs(wrapped(later.band.centre - earlier.band.centre)) < wide + 1 / BINS
     patience = min(_GAP_IN_SYMBOLS / max(narrow, wide / 4), _LONGEST_GAP) if is_alike else 0
     return later.start - earlier.stop <= patience
-
-
-def _whole(train: list[Span], samples: Samples, floor: Floats) -> Span:
-    start, stop = train[0].start, train[-1].stop
-    return Span(start, stop, burst_band(samples[start:stop], floor))

@@ -92,7 +92,7 @@ def _piece(stretch: Samples, span: Span, length: int, shift: float | None, decim
     # The last frame ends with the burst, and a burst that is shorter than a frame repeats to fill it.
     starts = np.minimum(np.arange(count) * length, max(len(tuned) - length, 0))
     frames = np.stack([np.resize(tuned[start : start + length], length) for start in starts])
-    silent = ~frames.any(axis=1)
+    silent = np.count_nonzero(frames, axis=1) == 0
     if span.band.extent > _WIDE and (span.is_steady or len(samples) >= BLOCK):
         noise = noise_blocks(samples, is_background=span.is_steady)
         silent |= noise[(starts + min(length, len(tuned)) // 2) * len(noise) // len(tuned)]

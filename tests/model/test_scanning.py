@@ -50,6 +50,20 @@ def test_a_narrow_burst_is_found_below_the_noise(rng, heard):
     assert piece.band.centre == pytest.approx(0.2, abs=0.002)
 
 
+def test_a_step_in_the_receivers_gain_is_no_burst(rng, heard):
+    samples = in_noise(rng, moved(remote_control(rng, 40, 120), 0.11), rms=0.4)
+    samples[-12_000:] *= 0.45
+    (piece,) = heard(samples)
+    assert piece.edges[[0, -1]] == pytest.approx([20_000, 39_000], abs=400)
+    assert piece.band.width < 0.02
+
+
+def test_the_harmonics_of_a_clipped_carrier_do_not_widen_it(rng, heard):
+    samples = 8 * in_noise(rng, moved(remote_control(rng, 40, 500), 0.02), rms=0.005)
+    (piece,) = heard(samples.view(float).clip(-1, 1).view(complex))
+    assert piece.tuning.decimation > 30
+
+
 def test_a_spur_stronger_than_the_burst_does_not_mislead(rng, heard):
     samples = in_noise(rng, on_air(rng, "GFSK", 2048, oversampling=8, centre=0.2))
     (piece,) = heard(samples + 1.2)
