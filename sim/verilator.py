@@ -75,7 +75,12 @@ def run_cocotb(simulator: Path, top: str, module: str, folder: Path, variables: 
     }
     run_tool([simulator], folder, "cocotb.log", env)
     results = folder / "results.xml"
-    cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
+    try:
+        cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
+    except ElementTree.ParseError as error:
+        raise ToolError(
+            f"the simulator's records in {folder.parent} are cut short; free space there"
+        ) from error
     if not cases or any(case.find(kind) is not None for case in cases for kind in ("failure", "error")):
         tail = (folder / "cocotb.log").read_text(errors="replace").splitlines()[-25:]
         raise ToolError("\n  ".join(["the cocotb testbench failed:", *tail]))

@@ -58,14 +58,13 @@ def doctor() -> Result:
 
 def _tools() -> Iterator[_Tool]:
     verilator = installed_verilator()
+    found = f"{verilator.program} ({verilator.version.split()[1]})" if verilator else None
     by_hand = "put version {}.{:03} or newer on PATH".format(*OLDEST_VERILATOR)
     if os.environ.get("IQFLOW_NO_INSTALL"):
         advice = f"{by_hand}, or unset IQFLOW_NO_INSTALL"
     else:
         advice = f"the first `iqflow sim` installs it from conda-forge into the cache (250 MB); or {by_hand}"
-    yield _Tool(
-        "verilator", "sim", verilator and f"{verilator.program} ({verilator.version.split()[1]})", advice
-    )
+    yield _Tool("verilator", "sim", found, advice)
     if verilator:  # The one that iqflow installs brings these along.
         path = verilator.env.get("PATH")
         compilers = (shutil.which(name, path=path) for name in ("c++", "g++", "clang++"))

@@ -19,6 +19,7 @@ from iqflow.common.errors import ToolError
 from iqflow.common.progress import log
 
 OLDEST_VERILATOR = (5, 36)  # What cocotb 2 supports.
+_FULL_BYTES = 1 << 20
 _VERILATOR_SPEC = "verilator >=5.036,<6"
 
 
@@ -47,6 +48,8 @@ def run_tool(
     if status:
         lines = (folder / log_name).read_text(errors="replace").splitlines()
         telling = [line for line in lines if "error" in line.lower()][:8] or lines[-8:]
+        if shutil.disk_usage(folder).free < _FULL_BYTES:  # Then the log may not say so.
+            telling.append(f"the disk of {folder.parent} is full; free space there")
         raise ToolError("\n  ".join([f"{program} failed with status {status}:", *telling]))
 
 

@@ -52,8 +52,8 @@ def roofline_chart(layers: Sequence[Layer], ceilings: Ceilings | None) -> Figure
     for start, end in zip(unfused, fused, strict=True):
         axes.plot(*np.transpose([start, end]), color=PALE, zorder=1)
     if all(each.fused for each in layers):
-        axes.scatter(*fused.T, s=56, color=BLUE, label="fused", zorder=3)
-    axes.scatter(*unfused.T, s=56, facecolor="white", edgecolor=AMBER, linewidth=2, label="unfused", zorder=2)
+        axes.plot(*fused.T, "o", markersize=8, color=BLUE, label="fused", zorder=3)
+    axes.plot(*unfused.T, "o", markersize=8, color=AMBER, mfc="white", mew=2, label="unfused", zorder=2)
     figure.legend(loc="outside upper right", ncols=2)
     axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="MACs per byte moved", ylabel="MACs per cycle")
     _make_logarithmic(axes)
@@ -84,8 +84,8 @@ def resources_chart(core: Resources, shell: Resources | None, capacity: Resource
 def front_chart(rates: Sequence[float], areas: Sequence[float], chosen: Sequence[bool]) -> Figure:
     figure = new_figure(FULL, 260)
     axes, points = figure.subplots(), np.transpose([rates, areas])
-    axes.scatter(*points.T, s=40, color=PALE, label="other designs")
-    axes.scatter(*points[np.array(chosen)].T, s=70, color=BLUE, label="chosen")
+    axes.plot(*points.T, "o", markersize=7, color=PALE, label="other designs")
+    axes.plot(*points[np.array(chosen)].T, "o", markersize=9, color=BLUE, label="chosen")
     axes.set(xlabel="samples per clock", ylabel="area, in shares of the device")
     _make_logarithmic(axes)
     figure.legend(loc="outside upper right", ncols=2)

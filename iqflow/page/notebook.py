@@ -48,7 +48,7 @@ def _charts(content: Mapping[str, Any]) -> dict[str, str]:
         case {"mismatches": 0, "latency_cycles": int(latency), "stages": [*stages]}:
             names, last_words = ([each[key] for each in stages] for key in ("name", "last_word_cycle"))
             return {"latency by stage": latency_chart(names, last_words, latency)}
-        case {"sim": {**simulation}}:
+        case {"sim": simulation, "build": _}:
             return _charts(simulation)
     return {}
 

@@ -175,7 +175,7 @@ def _resources(findings: Findings) -> Panel:
         )
     if synthesis.clock_mhz:
         caption += f" The bitstream runs the core at {synthesis.clock_mhz:.4g} MHz."
-    shell = synthesis.shell and synthesis.shell.resources
+    shell = synthesis.shell.resources if synthesis.shell else None
     return Panel(title, resources_chart(synthesis.resources, shell, capacity, "core"), caption)
 
 
@@ -193,7 +193,7 @@ def _roofline(findings: Findings) -> Panel:
     layers = layers_of(findings.program, findings.sheet, speed.interval, is_fused=findings.build.fused)
     if not layers:
         return Panel("Roofline", Gap("The model multiplies nothing"), is_wide=True)
-    ceilings = findings.capacity and Ceilings.of(findings.capacity, findings.board.family)
+    ceilings = Ceilings.of(findings.capacity, findings.board.family) if findings.capacity else None
     caption = f"At the {'simulated' if speed.is_measured else 'predicted'} interval. " + (
         "Unfused is computed: the same work at the same rate, with a buffer after every operation."
         if findings.build.fused

@@ -14,7 +14,7 @@ import pytest
 import iqflow
 from iqflow.cli import COMMANDS, main, make_parser
 from iqflow.common.files import write_together
-from iqflow.sim import harness
+from iqflow.sim import verilator
 from tests.compat.stored import SAMPLES, stored_build
 
 IQFLOW = [sys.executable, "-m", "iqflow"]
@@ -126,14 +126,16 @@ def test_ctrl_c_between_two_renames_waits_for_the_last(tmp_path, monkeypatch):
     assert files_in(tmp_path) == {"a": b"1", "b": b"2"}
 
 
-def test_records_that_a_full_disk_cut_short_are_not_blamed_on_the_core(cli, folder, monkeypatch):
-    before, simulate = files_in(folder), harness.run_cocotb
+@pytest.mark.parametrize("record", ["results.bin", "results.xml"])
+def test_records_that_a_full_disk_cut_short_are_not_blamed_on_the_core(cli, folder, monkeypatch, record):
+    before, simulate = files_in(folder), verilator.run_tool
 
-    def losing_the_end(simulator, top, module, scratch, variables):
-        simulate(simulator, top, module, scratch, variables)
-        os.truncate(scratch / "results.bin", 12)
+    def losing_the_end(command, scratch, *others):
+        simulate(command, scratch, *others)
+        if (scratch / record).exists():
+            os.truncate(scratch / record, 12)
 
-    monkeypatch.setattr(harness, "run_cocotb", losing_the_end)
+    monkeypatch.setattr(verilator, "run_tool", losing_the_end)
     assert "free space" in cli(*WRITERS["sim"](folder), status=3)
     assert files_in(folder) == before
 
