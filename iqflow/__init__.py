@@ -9,7 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from iqflow.api.build import build
     from iqflow.api.classify import classify
+    from iqflow.api.data_info import data_info
+    from iqflow.api.data_synth import data_synth
+    from iqflow.api.doctor import doctor
     from iqflow.api.emulate import emulate
+    from iqflow.api.evaluate import evaluate
     from iqflow.api.explain import explain
     from iqflow.api.export import export
     from iqflow.api.list_boards import list_boards
@@ -18,8 +22,10 @@ if TYPE_CHECKING:
     from iqflow.api.probe import probe
     from iqflow.api.program import program
     from iqflow.api.quantize import quantize
+    from iqflow.api.report import report
     from iqflow.api.result import Result
     from iqflow.api.run import run
+    from iqflow.api.search import search
     from iqflow.api.signals import signals
     from iqflow.api.simulate import simulate
     from iqflow.api.synthesize import synthesize
@@ -35,7 +41,11 @@ __all__ = [
     "ToolError",
     "build",
     "classify",
+    "data_info",
+    "data_synth",
+    "doctor",
     "emulate",
+    "evaluate",
     "explain",
     "export",
     "list_boards",
@@ -44,7 +54,9 @@ __all__ = [
     "probe",
     "program",
     "quantize",
+    "report",
     "run",
+    "search",
     "signals",
     "simulate",
     "synthesize",
