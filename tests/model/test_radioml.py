@@ -144,4 +144,5 @@ def test_2018_is_streamed_in_under_2_gb(tmp_path, per_cell):
         path.unlink()
     frames, classes, peak = json.loads(done.stdout)
     assert (frames, classes) == (24 * 26 * per_cell, [24, 24])
+    print(f"{size / 1e9:.1f} GB were streamed in {peak / 1e6:.0f} MB")
     assert peak < 2e9 < size
