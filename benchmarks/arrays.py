@@ -1,9 +1,6 @@
 """A MAC array of 96 inputs × 32 outputs at 384 MACs per clock, under Yosys for UltraScale+."""
 
 import numpy as np
-from amaranth import Module
-from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
 
 from benchmarks.runs import markdown
 from iqflow.boards.catalog import find_board
@@ -22,20 +19,6 @@ from iqflow.quant.program import Stage
 
 INPUTS, OUTPUTS, MACS, LENGTH = 96, 32, 384, 64
 FINN = {4: (96, 6_224, 9_430), 8: (192, 9_846, 14_711)}  # Its RTL matrix-vector unit, measured the same way.
-
-
-class Array(wiring.Component):
-    def __init__(self, unit):
-        self._array = MacArray(unit)
-        values, results = (len(port.as_value()) for port in (self._array.i.values, self._array.o.payload))
-        super().__init__({"step": In(1), "values": In(values), "valid": Out(1), "results": Out(results)})
-
-    def elaborate(self, platform):
-        m = Module()
-        m.submodules.array = array = self._array
-        m.d.comb += [array.i.step.eq(self.step), array.i.values.eq(self.values)]
-        m.d.comb += [self.valid.eq(array.o.valid), self.results.eq(array.o.payload)]
-        return m
 
 
 def smallest_array(bits):
@@ -63,7 +46,7 @@ def table(out):
     meter, rows = Meter(find_board("zcu104")), []
     for bits, theirs in FINN.items():
         plan = smallest_array(bits)
-        used = meter.total(to_verilog(Array(plan.units[0]), "macs", ULTRASCALE), "macs")
+        used = meter.total(to_verilog(MacArray(plan.units[0]), "macs", ULTRASCALE), "macs")
         rows.append([f"W{bits}A{bits}", f"iqflow, `{plan.folds[0]}`", used.dsp, used.lut, used.ff])
         rows.append([f"W{bits}A{bits}", "FINN", *theirs])
     return markdown(["bits", "unit", "DSP48E2", "LUTs", "FFs"], rows)

@@ -156,9 +156,8 @@ def table(out):
         pairs = [(estimate, real) for _, estimate, real in judge(find_board(name), JUDGED)]
         sizes, worst = sorted(real.lut for _, real in pairs), []
         for kind in "lut", "ff":
-            worst.append(
-                f"{max((getattr(ours, kind) / getattr(real, kind) - 1 for ours, real in pairs), key=abs):+.1%}"
-            )
+            errors = (getattr(ours, kind) / getattr(real, kind) - 1 for ours, real in pairs)
+            worst.append(f"{max(errors, key=abs):+.1%}")
         worst += [
             max(abs(getattr(ours, kind) - getattr(real, kind)) for ours, real in pairs)
             for kind in ("dsp", "bram")

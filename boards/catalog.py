@@ -66,7 +66,7 @@ def shipped_boards() -> Mapping[str, Board]:
 def _read_board(path: Path) -> Board:
     try:
         stored = tomllib.loads(read_bytes(path).decode())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a TOML board file ({error}); see docs/boards.md") from error
     inherited: _Description = {}
     if (base := stored.pop("base", None)) is not None:

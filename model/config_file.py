@@ -105,7 +105,7 @@ def _parse(path: Path) -> dict[str, Any]:
     text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
     try:
         return tomllib.loads(re.sub(r"\r+\n?", "\n", text))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}; see docs/training.md for an example") from error
 
 

@@ -113,7 +113,7 @@ class _Search:
         return Term(len(self.levels) - 1, shift, first.negative)
 
     def _pairs(self, node: int) -> tuple[Ints, Ints, Ints]:
-        """The row and the column of each of a node's terms, and a key for its pair with each of that row's."""
+        """The row and column of each of a node's terms, and a key for its pair with each in that row."""
         rows, columns = np.nonzero((self._node == node) & (self._sign != 0))
         others, signs = self._node[rows], self._sign[rows] * self._sign[rows, columns, None]
         apart = self._shift[rows] - self._shift[rows, columns, None]

@@ -16,7 +16,7 @@ _LARGEST = 1 << 61
 
 
 def unfused(design: Design) -> Design:
-    """The same multipliers and as many lanes, but with convolution, batch norm, activation and pool as stages.
+    """The same multipliers and lanes, but with convolution, batch norm, activation and pool as stages.
 
     Each waits for a whole frame, and those of one layer take turns. The layers still overlap.
     """

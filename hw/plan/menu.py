@@ -58,7 +58,7 @@ class Catalogue:
 
 
 class Menu:
-    """Options by their area on `device`. Unless it `spills` into logic, all that DSP blocks can do is theirs."""
+    """Options by their area on `device`. Unless it `spills` into logic, products go in DSP blocks."""
 
     def __init__(self, catalogue: Catalogue, device: Resources, *, spills: bool = False) -> None:
         self.catalogue, self.block, self.device, self._spills = catalogue, catalogue.block, device, spills

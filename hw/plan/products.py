@@ -149,13 +149,13 @@ class PackedProducts(Products):
 
     @cached_property
     def skews(self) -> list[int]:
-        """By term: how many cycles late its block takes it. A short chain starts late, to end with the rest."""
+        """By term: how many cycles late its block takes it. All chains end together."""
         terms, chain = self.sweep.terms, self.lanes.chain
         return [(term - terms) % chain * self.family.cascades for term in range(terms)]
 
     @property
     def field_bits(self) -> list[int]:
-        """Of each weight of a pack, as stored. One that a pre-adder does not take has its borrow taken off."""
+        """Of each weight of a pack, as stored. Those that no pre-adder joins are less their borrow."""
         low, high = self.weight_span
         bits = [self.weight_bits] + [bits_for(low - (low < 0), high)] * (self.lanes.weights - 1)
         return [*bits[:-1], self.weight_bits] if self.family.cascades else bits

@@ -86,7 +86,7 @@ class Solver:
         return self.assemble(self._unconstrained(interval), self._input_bytes(interval))
 
     def solve(self, interval: int, latency: int | None = None, *, spills: bool = True) -> Solution | None:
-        """The smallest design that fits and meets both figures. If DSP blocks run out, it `spills` into logic."""
+        """The smallest design that fits and meets both figures. It `spills` into logic if it must."""
         found = self._settle(self._search, interval, latency)
         if found or not spills or not self._spillers:
             return found
@@ -123,7 +123,7 @@ class Solver:
         return solve(intervals[first]) if first < len(intervals) else None
 
     def front(self, interval: int, *, spills: bool = False) -> list[Design]:
-        """Designs that fit and keep to `interval`, of growing area and falling latency; then those that spill."""
+        """Designs that fit and keep to `interval`, by growing area; then those that spill."""
         spiller = self._balanced(interval) if spills else None
         return self._front(interval) + (spiller._front(interval) if spiller else [])
 
@@ -166,7 +166,7 @@ class Solver:
     def _search_spilled(
         self, interval: int, latency: int | None, limit: Resources | None
     ) -> tuple[Choice, Method] | None:
-        """The least logic that lets the DSP blocks suffice, from what each stage picks at each price of them."""
+        """The least logic that lets the DSP blocks suffice, from each stage's picks at each price."""
         picks, scale = (
             [spiller._unconstrained(interval) for spiller in self._spillers],
             self._spillers[0].scale,

@@ -47,9 +47,6 @@ def test_damage_gives_a_clear_error_or_the_right_result(name, tmp_path):
     assert min(outcomes["read"], outcomes["refused"]) > 30
 
 
-@pytest.mark.xfail(
-    raises=(ValueError, RecursionError), reason="the readers catch too few of tomllib's errors"
-)
 @pytest.mark.parametrize("value", ["9" * 5000, "[" * 2000], ids=["digits", "brackets"])
 @pytest.mark.parametrize("name", READERS)
 def test_a_value_beyond_pythons_own_limits_is_refused(name, value, tmp_path):

@@ -153,8 +153,14 @@ def test_a_network_too_big_for_one_device_runs_on_several(cli, tmp_path):
     x = net.block(net.quant(net.input, 8, 0.03, signed=True), 6)
     x = net.quant(net.node("Add", x, net.block(net.block(x, 6), 6)), 4)
     (model := tmp_path / "wide.onnx").write_bytes(net.export(net.dense(x, 3)))
-    assert "DSPs of 156" in cli("build", model, "--rate", "1", "-o", tmp_path, status=2)
-    stored = cli("build", model, "--rate", "1", "--devices", 3, "-o", tmp_path, "--json")
+    whole = cli("build", model, "--rate", "1/4", "-o", tmp_path, "--json")["estimated"]
+    resources = f"lut = {whole['lut'] * 3 // 4}\nff = 99999\ndsp = 156\nbram = 99"
+    (board := tmp_path / "small.toml").write_text(
+        f'part = "small"\nfamily = "ecp5"\n[resources]\n{resources}'
+    )
+    request = model, "--board", board, "--rate", "1/4", "-o", tmp_path
+    assert "LUTs of" in cli("build", *request, status=2)
+    stored = cli("build", *request, "--devices", 3, "--json")
     assert stored["parts"] == ["iqflow_top_part0", "iqflow_top_part1"]
     assert all(
         (tmp_path / f"{part}.v").read_text() in (tmp_path / "iqflow_top.v").read_text()

@@ -29,7 +29,7 @@ def test_one_corrupt_weight_is_found_and_placed(design):
     verilog = core_verilog(design)
     # With one multiplier, conv2's ROM has nine weights to a channel: this one is channel 2's.
     start = verilog.index(f"module {TOP}_stage1_array0(")
-    weight = re.compile(r"weights_0\[22\] = 8'h(\w\w);").search(verilog, start)
+    weight = re.compile(r"weights0_0\[22\] = 8'h(\w\w);").search(verilog, start)
     found = verified(
         design, f"{verilog[: weight.start(1)]}{int(weight[1], 16) ^ 0x40:02x}{verilog[weight.end(1) :]}"
     )

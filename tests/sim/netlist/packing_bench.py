@@ -45,9 +45,8 @@ def chain_bench(name, products):
     drive = []
     for term, skew in enumerate(products.skews):
         for n in range(lanes.activations):
-            drive.append(
-                f"values[{(term * lanes.activations + n) * bits} +: {bits}] = operand(now - {skew}, {term}, {n});"
-            )
+            start = (term * lanes.activations + n) * bits
+            drive.append(f"values[{start} +: {bits}] = operand(now - {skew}, {term}, {n});")
         for n, start in enumerate([0, *accumulate(fields[:-1])]):
             borrows = 0 < n < lanes.weights - products.family.cascades
             drive.append(
@@ -65,7 +64,8 @@ module {name}_bench(input clk, output logic done = 0);
   {name} dut(.clk, .rst(1'b0), .values, .weights, .sums);
   int now = 0, wrong = 0, field, expected;
   function automatic int operand(int step, int term, int which);
-    int unsigned word = step < {count} ? step : (step * 32'h9e3779b1 ^ term * 32'h85ebca6b) * 32'hc2b2ae35 >> 4;
+    int unsigned word = (step * 32'h9e3779b1 ^ term * 32'h85ebca6b) * 32'hc2b2ae35 >> 4;
+    if (step < {count}) word = step;
     case (which)
 {operand}
     endcase
