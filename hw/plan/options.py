@@ -43,6 +43,8 @@ def legal_folds(block: Block, family: Family) -> list[list[Fold]]:
 def _choices(block: Block, family: Family, kind: Kind, *, every: bool) -> list[tuple[Fold, ...]]:
     if not block.swept:
         return [(fold,) for fold in _merge_folds(block, kind)]
+    if block.swept[0]:  # A cut has left a convolution with no line buffer ahead of it.
+        return []
     if kind is Kind.WIDE:
         return list(_wide(block, family))
     options = [list(_options(block, at, family, kind, every=every)) for at in block.swept]
