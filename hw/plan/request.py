@@ -109,5 +109,6 @@ def _why_not(solver: Solver, request: Request, interval: int, device: str) -> st
 def _shortage(solver: Solver, design: Design, device: str) -> str:
     assert solver.limit
     if excess := design_cost(design).excess(solver.limit * solver.devices):
-        return f"it takes about {' and '.join(excess)} on {device}"
+        spilled = ", and logic cannot make up for them" * any("DSPs" in phrase for phrase in excess)
+        return f"it takes about {' and '.join(excess)} on {device}{spilled}"
     return f"its stages cannot be shared out so that each {device} has room"

@@ -31,6 +31,7 @@ _UNBOUNDED = 1e9
 _EXACT_BUDGET = 1500
 _QIEO_BUDGET = 1500
 _MOST_ROUNDS = 4
+_ROUTABLE = 0.8  # Of the LUTs: spilling stops there, as a fuller device is hard to route.
 # Once the DSP blocks run out, each counts for this much of its share, from nearly free to very dear.
 _DSP_WEIGHTS = (1 / 64, 1 / 16, 1 / 4, 1, 4, 64)
 
@@ -153,15 +154,18 @@ class Solver:
         """One for each of `_DSP_WEIGHTS`."""
         solvers = [copy.copy(self) for _ in _DSP_WEIGHTS if self.limit and self.family.packs]
         for solver, weight in zip(solvers, _DSP_WEIGHTS, strict=False):
+            assert self.limit
+            solver.limit = replace(self.limit, lut=int(self.limit.lut * _ROUTABLE))
             solver.scale = replace(self.scale, dsp=max(round(self.scale.dsp / weight), 1))
             solver.menus = [Menu(menu.catalogue, solver.scale, spills=True) for menu in self.menus]
         return solvers
 
     def _balanced(self, interval: int) -> "Solver | None":
         """The spiller for a search by latency, which needs some of everything left over."""
-        limit = self.limit and self.limit * self.devices
-        thrifty = self._spillers[_DSP_WEIGHTS.index(1) :]
-        return next((it for it in thrifty if cost_of(it._unconstrained(interval)).fits(limit)), None)
+        for spiller in self._spillers[_DSP_WEIGHTS.index(1) :]:
+            if cost_of(spiller._unconstrained(interval)).fits(spiller.limit and spiller.limit * self.devices):
+                return spiller
+        return None
 
     def _search_spilled(
         self, interval: int, latency: int | None, limit: Resources | None

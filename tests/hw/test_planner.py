@@ -130,7 +130,7 @@ def test_vgg10_takes_fewer_dsps_than_finns(shared):
 @pytest.mark.parametrize(
     ("rate", "latency", "cause", "flag"),
     [
-        ("2", None, "LUTs of 83,640", "--rate"),
+        ("2", None, "DSPs of 156 on ulx3s, and logic cannot", "--rate"),
         ("32", None, "cycles a frame", "--rate"),
         ("1/16", "100cycles", "out of reach, as the", "--latency"),
     ],
