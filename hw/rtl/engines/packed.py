@@ -58,7 +58,7 @@ class PackedDot(wiring.Component):
             dsp_multiply(
                 m,
                 platform,
-                fit(_side_by_side(fields, apart), port).as_signed(),
+                _within(_side_by_side(fields, apart), port),
                 value,
                 min(lanes.bits, sum(family.multiplier_bits)),
                 family,
@@ -76,6 +76,11 @@ class PackedDot(wiring.Component):
 def _side_by_side(fields: Sequence[Value], spacing: int) -> Value:
     word = Cat(*(fit(field, signed(spacing)) for field in fields[:-1]), fields[-1])
     return word.as_signed() if fields[-1].shape().signed else word
+
+
+def _within(value: Value, port: Shape) -> Value:
+    """A field's spare bit may stand out of a port that the value itself fits."""
+    return value[: port.width].as_signed() if len(value) >= port.width else value
 
 
 def _split(total: Value, lanes: Lanes) -> list[Value]:
