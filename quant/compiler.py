@@ -14,6 +14,7 @@ from iqflow.quant.classes import class_names
 from iqflow.quant.explain import describe_graph, describe_stages, render
 from iqflow.quant.fusion.groups import Group, fuse
 from iqflow.quant.fusion.siblings import merge_siblings
+from iqflow.quant.fusion.wiring import unpack_input
 from iqflow.quant.graph import Graph
 from iqflow.quant.importer.amend import ADDED_BITS, with_quantizer
 from iqflow.quant.importer.files import ModelFile, load_model
@@ -96,7 +97,7 @@ def _compile(file: ModelFile, classes: Sequence[str] | None, input_format: str |
             added.append(f"added a {ADDED_BITS}-bit quantizer on {place}, for {missing.reader.label}")
 
     unfused = replace(lowered, classes=names, metadata=metadata)
-    program, groups = fuse(merge_siblings(unfused))
+    program, groups = fuse(unpack_input(merge_siblings(unfused)))
     program.check()
     agreement = measure_agreement(original.graph, graph, entry.format) if added else None
     inlined = ["the external data is now inside the model"] * file.inlined

@@ -109,6 +109,8 @@ class Program:
         for index, stage in enumerate(self.stages):
             if any(source.stream > index for source in stage.sources):
                 raise ValueError(f"stage {stage.name!r} reads a stream that comes after it")
+            if any(it.stream == 0 and it.stop - it.start < self.input.channels for it in stage.sources):
+                raise ValueError(f"stage {stage.name!r} reads only part of the input")
         read = {source.stream for stage in self.stages for source in stage.sources}
         if read != set(range(len(self.stages))):
             raise ValueError("a stream is never read")

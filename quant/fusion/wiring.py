@@ -56,5 +56,17 @@ def drop_copies(program: Program) -> Program:
         stages = dict(enumerate(program.stages, 1))
 
 
+def unpack_input(program: Program) -> Program:
+    """The input's words run across positions, so those who read only some of its channels get a copy."""
+    whole = Source(0, 0, program.input.channels)
+
+    def moved(source: Source) -> Source:
+        return source if source == whole else replace(source, stream=source.stream + 1)
+
+    if all(source.stream or source == whole for stage in program.stages for source in stage.sources):
+        return program
+    return replace(program, stages=(Stage("", (whole,), ()), *(rewired(it, moved) for it in program.stages)))
+
+
 def merged_nodes(stages: Sequence[Stage]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(node for stage in stages for node in stage.nodes))

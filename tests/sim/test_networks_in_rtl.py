@@ -13,7 +13,7 @@ from tests.networks.random_networks import random_network
 from tests.rtl import check_design, design_at
 
 FAMILIES = [ECP5, ULTRASCALE, PORTABLE, ICE40]
-RATES = ["1/16", "1", "1/3", "1/64", "1/7", "2", "4"]
+RATES = ["1/16", "1", "1/3", "1/64", "1/7", "1/25", "2", "1/10", "1/40", "1/5", "4"]
 # The pitfalls that lie in the hardware. The rest are the compiler's, and reach RTL in the full tier.
 QUICK_CASES = (
     "flatten_order_flatten",
@@ -31,7 +31,7 @@ def tiers(items, is_quick):
     return [pytest.param(item, marks=() if is_quick(item) else pytest.mark.full) for item in items]
 
 
-@pytest.mark.parametrize("seed", tiers(range(100), lambda seed: seed < 4))
+@pytest.mark.parametrize("seed", tiers(range(100), lambda seed: seed in (0, 2, 3, 7)))
 def test_random_network(seed):
     program = check_network(random_network(seed)).program
     check_design(design_at(program, RATES[seed % len(RATES)], FAMILIES[seed % len(FAMILIES)]))
