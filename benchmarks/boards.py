@@ -5,21 +5,28 @@ import numpy as np
 from benchmarks.runs import RESOURCES, Run, markdown, resources
 from iqflow.api.folder import BuildFolder
 from iqflow.api.target import board_of, shell_for, synthesis_of
-from iqflow.boards.catalog import DEFAULT_BOARD, find_board, shipped_boards
+from iqflow.boards.catalog import DEFAULT_BOARD, find_board
 from iqflow.boards.host.client import connect
 from iqflow.sim.shell.board import Clocks, simulated_board
 
 HEADERS = ["board", "model", *RESOURCES, "shell LUTs", "clock, MHz", "bitstream, MHz", "MS/s", "latency, µs"]
+MODELS = (
+    {DEFAULT_BOARD: "default"}
+    | dict.fromkeys(
+        ["ulx3s-12f", "ecpix5", "orangecrab", "icebreaker", "arty-a7", "zynq7020", "rfsoc4x2"], "tiny"
+    )
+    | {"zcu104": "default"}
+)
 RADIO_BITS = 8
 TIMED_FRAMES = 12
 
 
 def table(out):
-    return markdown(HEADERS, [row(name, out) for name in shipped_boards() if name != "none"])
+    return markdown(HEADERS, [row(name, out) for name in MODELS])
 
 
 def row(name, out):
-    model = "default" if name in (DEFAULT_BOARD, "zynq7020", "arty-a7", "zcu104", "rfsoc4x2") else "tiny"
+    model = MODELS[name]
     run = Run.built(out / f"{model}-{name}", model, board=name)
     found, cycles = run.synth(), run.build["predicted"]
     mhz = found["fmax_mhz"] or find_board(name).clock_mhz

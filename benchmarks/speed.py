@@ -18,16 +18,15 @@ def vgg(out):
     rows = []
     for name, model, flags, synthesizes in (
         ("VGG10-32", VGG10_32, {"board": "zcu104", "rate": "1"}, True),
-        ("VGG10-32", VGG10_32, {"board": "zcu104", "rate": "1", "latency": "400cycles"}, True),
+        ("VGG10-32", VGG10_32, {"board": "zcu104", "rate": "1", "latency": "400cycles"}, False),
         ("VGG10-32", VGG10_32, {"board": "rfsoc4x2", "rate": "8"}, False),
-        ("VGG10-64", VGG10_64, {"board": "rfsoc4x2", "rate": "1/3"}, True),
+        ("VGG10-64", VGG10_64, {"board": "rfsoc4x2", "rate": "1/3"}, False),
     ):
         run = Run.built(out / "-".join([name, *flags.values()]).replace("/", "_"), model, **flags)
-        sim, asked = (
-            run.sim(20 if name == "VGG10-32" and len(rows) == 0 else 8),
-            " ".join(f"--{k} {v}" for k, v in flags.items()),
+        sim, asked = run.sim(20 if synthesizes else 8), " ".join(f"--{k} {v}" for k, v in flags.items())
+        used = (
+            resources(run.synth()) if synthesizes else [f"≈ {n:,}" for n in resources(run.build["estimated"])]
         )
-        used = resources(run.synth()) if synthesizes else [None] * 4
         macs = round(run.build["macs_per_frame"] / sim["interval_cycles"])
         engines = {
             part.partition(":")[2].rstrip("0123456789") or "dsp"
