@@ -63,9 +63,8 @@ def to_verilog(component: wiring.Component, name: str, family: Family) -> str:
         "".join(modules),
     )
     waivers = "".join(f"// verilator lint_off {rule}\n" for rule in _WAIVED)
-    return (
-        f"// verilator lint_save\n{waivers}{_write(netlist)}\n{cells.wrappers()}// verilator lint_restore\n"
-    )
+    verilog = _write(netlist)
+    return f"// verilator lint_save\n{waivers}{verilog}\n{cells.wrappers(verilog)}// verilator lint_restore\n"
 
 
 def _convert(component: wiring.Component, name: str, cells: Cells) -> str:

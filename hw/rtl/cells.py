@@ -1,5 +1,6 @@
 """Vendor cells, and modules that are generated once and used many times."""
 
+import re
 from collections.abc import Callable, Sequence
 from importlib import resources
 from string import Template
@@ -20,12 +21,15 @@ class Cells:
         self.prefix, self.family = prefix, family
         self.repeated: dict[str, wiring.Component] = {}
 
-    def wrappers(self) -> str:
-        """Each vendor cell, beside a plain description with the same timing."""
+    def wrappers(self, verilog: str) -> str:
+        """Each vendor cell that `verilog` uses, beside a plain description with the same timing."""
         if self.family is PORTABLE:
             return ""
         text = (resources.files(__package__) / "vendor" / f"{self.family.name}.v").read_text()
-        return Template(text).safe_substitute(prefix=self.prefix)
+        modules = re.finditer(
+            r"(?ms).*?^module (\w+).*?^endmodule\n", Template(text).safe_substitute(prefix=self.prefix)
+        )
+        return "".join(module[0] for module in modules if f" {module[1]} #(" in verilog)
 
 
 def dsp_multiply(m: Module, platform: object, a: Value, b: Value, bits: int, family: Family) -> Value:

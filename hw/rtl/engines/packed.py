@@ -107,7 +107,8 @@ def packed_sums(step: Step) -> Sums:
     lanes, fold, skews = products.lanes, products.sweep.fold, np.array(products.skews)
     packs, width = ceil_div(fold.outputs, lanes.weights), sum(products.field_bits)
 
-    fields, words = stored(step.table, products), {}
+    fields = stored(step.table, products)
+    words: dict[tuple[int, int], Value] = {}
     for skew in np.unique(skews).tolist():
         terms = np.flatnonzero(skews == skew).tolist()
         bank = step.weights(fields[:, :, terms], products.field_bits, late=skew)
