@@ -13,6 +13,7 @@ class Storage(Enum):
 
 
 _18_KBIT = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
+_DEEPEST_FAST_ROM = 32  # A deeper table of weights in LUT4s sets the clock.
 _4_KBIT = ((256, 16), (512, 8), (1024, 4), (2048, 2))
 
 
@@ -42,7 +43,7 @@ class Family:
 
     def registered_rom(self, depth: int) -> tuple[int, int] | None:
         """The shape of the blocks in which weights are read through a block's own register, if they are."""
-        if self.name != "ecp5" or depth <= self.deepest_rom:
+        if self.name != "ecp5" or depth <= _DEEPEST_FAST_ROM:
             return None
         return next((shape for shape in self.block_shapes if depth <= shape[0]), None)
 
