@@ -4,16 +4,23 @@ import numpy as np
 import onnx
 import pytest
 
+import iqflow
 from iqflow.model.catalog import shipped_model, shipped_names
-from iqflow.model.config_file import load_config
-from iqflow.model.signals import CLASSES, reference_frames
+from iqflow.model.config_file import load_config, recipe_of
+from iqflow.model.layers import lay_out
+from iqflow.model.pretrained import Pretrained
+from iqflow.model.signals import CLASSES
+from iqflow.model.tasks import TASKS, task_frames
 from iqflow.model.training import train
 from tests.model import integer_graph
 
 
-def integer_accuracy(path, count):
-    model, data = onnx.load(path), reference_frames(count, seed=2024)
-    logits = [integer_graph.run(model, frames)["output"][0] for frames in np.split(data.frames, count // 55)]
+def integer_accuracy(path, count, name="default"):
+    model, signals = onnx.load(path), recipe_of(name).signals
+    data = task_frames(signals.task, count, seed=2024, length=signals.length)
+    logits = [
+        integer_graph.run(model, frames)["output"][0] for frames in np.array_split(data.frames, count // 55)
+    ]
     return np.mean(np.concatenate(logits).argmax(axis=1) == data.labels)
 
 
@@ -43,8 +50,41 @@ def test_default_is_small_causal_and_true_to_its_recipe():
     assert outputs["output"][1].size == 1
 
 
-def test_default_is_accurate_in_integers():
-    assert integer_accuracy(shipped_model("default"), 550) >= 0.97
+@pytest.mark.parametrize("name", shipped_names())
+def test_each_is_small_and_has_the_layers_of_its_recipe(name):
+    recipe, model = recipe_of(name), Pretrained.open(name)
+    assert len(model.content) < 300_000
+    assert model.classes == TASKS[recipe.signals.task].classes
+    layers = lay_out(recipe.network, length=recipe.signals.length, classes=len(model.classes)).weighted
+    assert [weight.shape[:2] for weight, _ in model.layers] == [
+        (each.outputs, each.inputs) for each in layers
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "least"), [("default", 0.97), ("fast", 0.965), ("radioml24", 0.8), ("air", 0.8)]
+)
+def test_accuracy_in_integers(name, least):
+    assert integer_accuracy(shipped_model(name), 550, name) >= least
+
+
+def test_fast_is_default_at_four_bits_and_two_thirds_zeros():
+    fast, default = (Pretrained.open(name).layers for name in ("fast", "default"))
+    assert [weight.shape for weight, _ in fast] == [weight.shape for weight, _ in default]
+    outputs = integer_graph.run(onnx.load(shipped_model("fast")), task_frames("reference", 11, seed=0).frames)
+    weights = np.concatenate(
+        [codes.ravel() for name, (codes, _) in outputs.items() if "weight_quant" in name]
+    )
+    assert np.abs(weights).max() == 7
+    assert 0.6 <= np.mean(weights == 0) <= 0.7
+    assert max(codes.max() for name, (codes, _) in outputs.items() if name.endswith("relu_quant")) == 15
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", shipped_names())
+def test_each_builds_and_is_bit_exact(name, tmp_path):
+    iqflow.build(name, tmp_path, board="none", rate="1/32")
+    assert iqflow.simulate(tmp_path, frames=8)["mismatches"] == 0
 
 
 @pytest.mark.full
