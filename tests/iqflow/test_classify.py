@@ -123,6 +123,7 @@ def test_a_core_that_is_only_part_of_its_model_is_refused(cli, scene, tmp_path):
     assert "host_head.onnx" in cli("classify", tmp_path / "out", scene, status=2)
 
 
+@pytest.mark.full
 def test_the_rtl_gives_the_same_timeline(small_model, tmp_path):
     rng = np.random.default_rng(0)
     samples = np.concatenate([np.zeros(3000), on_air(rng, "BPSK", 500, centre=0.2), np.zeros(3000)])

@@ -62,7 +62,13 @@ def test_each_is_small_and_has_the_layers_of_its_recipe(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("default", 0.97), ("fast", 0.965), ("radioml24", 0.8), ("air", 0.8)]
+    ("name", "least"),
+    [
+        ("default", 0.97),
+        ("fast", 0.965),
+        pytest.param("radioml24", 0.8, marks=pytest.mark.full),
+        ("air", 0.8),
+    ],
 )
 def test_accuracy_in_integers(name, least):
     assert integer_accuracy(shipped_model(name), 550, name) >= least
