@@ -150,8 +150,7 @@ def _saturated(transmit: Transmitter) -> Transmitter:
     def amplified(rng: np.random.Generator, count: int, length: int) -> Samples:
         samples = unit_power(transmit(rng, count, length))
         drive = column(sometimes(rng, 0.35, log_uniform(rng, 0.5, 2, count)))
-        limited: Samples = samples / np.sqrt(np.sqrt(1 + (drive * np.abs(samples)) ** 4))
-        return limited
+        return np.asarray(samples / np.sqrt(np.sqrt(1 + (drive * np.abs(samples)) ** 4)), np.complex64)
 
     return amplified
 
