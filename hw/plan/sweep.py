@@ -208,8 +208,9 @@ class Sweep:
             arrived[:] = length
         new = np.diff(arrived, prepend=0) * rows
         trickles = (arrived == start + window.span) & (new >= later.sum()) & (not self.awaits_frame)
-        # Windows may read only padding, but nothing must come out for a frame that has not begun.
-        trickles[0] &= new[0] > later[self.steps.closes.argmax() + 1 :].sum()
+        # A frame's first steps may read only padding. If they did not wait, timing would depend on the
+        # idle time since the reset.
+        trickles[0] &= new[0] > later.sum()
         done = np.clip(start + window.stride, 0, arrived)
         done[-1] = length
         return Claims(new - trickles * later.sum(), trickles, later, np.diff(done, prepend=0) * rows)

@@ -4,8 +4,11 @@ import pytest
 
 from iqflow.hw.family import ECP5, ICE40, PORTABLE, SERIES7, ULTRASCALE
 from iqflow.hw.plan.baseline import unfused
+from iqflow.hw.plan.design import Design
+from iqflow.hw.plan.fold import Fold
 from iqflow.quant.compiler import compile_model
 from tests.hw.programs import random_bytes, random_design, random_program
+from tests.networks.builder import Net
 from tests.networks.cases import CASES
 from tests.networks.checks import check_network
 from tests.networks.exports import EXPORTS
@@ -73,3 +76,12 @@ def test_unfused_baseline(seed):
     assert baseline.multipliers == fused.multipliers
     assert all(len(plan.stage.ops) <= 1 for plan in baseline.plans)
     check_design(baseline)
+
+
+def test_a_stage_that_is_always_busy_and_begins_on_padding_keeps_its_latency():
+    net = Net(2, 16)
+    x = net.quant(net.relu(net.conv(net.quant(net.input, 8, 1 / 32, signed=True), 2, 7, pads=(6, 0))), 4)
+    program = compile_model(net.export(net.dense(x, 2))).program
+    design = Design.of(program, [(Fold(1, 2, 1, 1),)] * 2, ECP5, input_bytes=4)
+    assert (design.plans[0].cycles, design.stages[0].timing.first_step) == (design.interval, 5)
+    check_design(design)
