@@ -21,7 +21,7 @@ from iqflow.hw.verilog import TOP, core_verilog
 
 PRICES = Path(__file__).parents[1] / "hw" / "plan" / "prices.json"
 BOARDS = {"ecp5": "ulx3s", "xcup": "zcu104", "ice40": "icebreaker", "xc7": "arty-a7"}
-FITTED = {"ecp5": range(15), "xcup": range(15), "ice40": range(15), "xc7": range(5)}
+FITTED = {"ecp5": range(15), "xcup": range(15), "ice40": range(15)}
 JUDGED = range(1000, 1005)
 WHOLE_WEIGHT = 3  # A design's total counts for more than a stage, as some logic is put down to a neighbour.
 PULL = 0.08  # Towards the nominal prices, which keeps rare quantities from fitting noise.
@@ -85,12 +85,9 @@ NOMINAL = {
 }
 
 
-def nominal_prices(family, kind):
-    """The 7 series has the logic of UltraScale+, with LUT RAMs of half the width."""
-    if family != "xc7":
-        return NOMINAL[kind]
-    prices = json.loads(PRICES.read_text())["xcup"][kind]
-    return prices | {"ram_cells": prices.get("ram_cells", 0) / 2}
+def for_series_7(prices):
+    """It has the logic of UltraScale+, with LUT RAMs of half the size."""
+    return prices | {"lut": prices["lut"] | {"ram_cells": round(prices["lut"]["ram_cells"] / 2, 3)}}
 
 
 def measured_rows(design, meter):
@@ -115,13 +112,13 @@ def fit(board, seeds):
         rows += [*parts, (whole, sum((took for _, took in parts), Resources()))]
         weights += [1] * len(parts) + [WHOLE_WEIGHT]
     seen = {name for bill, _ in rows for name, amount in bill.items() if amount} - {"bram"}
-    names = sorted(seen.union(*(nominal_prices(board.family.name, kind) for kind in NOMINAL)))
+    names = sorted(seen.union(*NOMINAL.values()))
     amounts = np.array([[bill.get(name, 0) for name in names] for bill, _ in rows], float)
     prices = {}
     for kind in "lut", "ff":
         took = np.array([getattr(resources, kind) for _, resources in rows], float)
         scale = np.array(weights) / (took + 200)  # It is the relative error that matters.
-        nominal = np.array([nominal_prices(board.family.name, kind).get(name, 0) for name in names])
+        nominal = np.array([NOMINAL[kind].get(name, 0) for name in names])
         pull = np.diag(PULL / (nominal + 1))
         solution, _ = nnls(
             np.vstack([amounts * scale[:, None], pull]),
@@ -168,6 +165,8 @@ def table(out):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or BOARDS:
+    for name in sys.argv[1:] or FITTED:
         fitted = {name: fit(find_board(BOARDS[name]), FITTED[name])}
+        if name == "xcup":
+            fitted["xc7"] = for_series_7(fitted[name])
         PRICES.write_text(json.dumps(json.loads(PRICES.read_text()) | fitted, indent=1) + "\n")
