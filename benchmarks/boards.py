@@ -10,13 +10,8 @@ from iqflow.boards.host.client import connect
 from iqflow.sim.shell.board import Clocks, simulated_board
 
 HEADERS = ["board", "model", *RESOURCES, "shell LUTs", "clock, MHz", "bitstream, MHz", "MS/s", "latency, µs"]
-MODELS = (
-    {DEFAULT_BOARD: "default"}
-    | dict.fromkeys(
-        ["ulx3s-12f", "ecpix5", "orangecrab", "icebreaker", "arty-a7", "zynq7020", "rfsoc4x2"], "tiny"
-    )
-    | {"zcu104": "default"}
-)
+OTHERS = "ulx3s-12f", "ecpix5", "orangecrab", "icebreaker", "arty-a7", "zynq7020", "zcu104", "rfsoc4x2"
+MODELS = {DEFAULT_BOARD: "default"} | dict.fromkeys(OTHERS, "tiny")
 RADIO_BITS = 8
 TIMED_FRAMES = 12
 
