@@ -17,7 +17,7 @@ _DEEPEST_FAST_ROM = 32  # A deeper table of weights in LUT4s sets the clock.
 _4_KBIT = ((256, 16), (512, 8), (1024, 4), (2048, 2))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Family:
     name: str
     multiplier_bits: tuple[int, int]  # Both signed; the wider first.

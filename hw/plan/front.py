@@ -19,7 +19,7 @@ def pareto_front(solver: Solver, chosen: Design) -> list[Design]:
     designs = [
         found.design for interval in sorted(intervals) if (found := solver.solve(interval, spills=False))
     ]
-    sooner = solver.front(chosen.interval)
+    sooner = solver.sketch(chosen.interval)
     designs += sooner[:: -max(len(sooner) // _MOST_BY_LATENCY, 1)]
 
     figures: dict[tuple[int, int, float], Design] = {}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from math import gcd, lcm
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from iqflow.common.lazy import lazy
 from iqflow.hw.plan.block import Feed
 from iqflow.hw.plan.stage import StagePlan
 from iqflow.hw.plan.sweep import ceil_div
@@ -64,7 +64,7 @@ class Packing:
     def chunks(self) -> range:
         return range(self.start // self.lanes, ceil_div(self.stop, self.lanes))
 
-    @cached_property
+    @lazy
     def closing(self) -> Ints:
         """The chunks that complete a word."""
         ends = self.chunks.start + np.arange(1, self.words + 1) * self.slots
@@ -155,17 +155,17 @@ class Cutting:
     starts: Ints
     sizes: Ints
 
-    @cached_property
+    @lazy
     def words_read(self) -> Ints:
         """After each step. A word leaves the FIFO in the step that needs its first code."""
         reach = np.where(self.sizes > 0, self.starts + self.sizes, 0)
         return -(-np.maximum.accumulate(reach) // self.width)
 
-    @cached_property
+    @lazy
     def pops(self) -> NDArray[np.bool_]:
         return np.diff(self.words_read, prepend=0) > 0
 
-    @cached_property
+    @lazy
     def offsets(self) -> Ints:
         """Where each step's codes begin, in the word that left last followed by the FIFO's head."""
         offsets = self.starts - (self.words_read - self.pops - 1) * self.width
@@ -181,7 +181,7 @@ class Link:
     bundles: int  # Of the reader, per frame.
     crosses: bool = False  # From one device to another.
 
-    @cached_property
+    @lazy
     def pops(self) -> NDArray[np.bool_]:
         """For a whole frame, as (bundles, steps)."""
         return np.tile(self.cutting.pops, self.packing.packets).reshape(self.bundles, -1)

@@ -8,7 +8,7 @@ from itertools import combinations, pairwise
 from iqflow.hw.family import Family
 from iqflow.hw.plan.block import Block
 from iqflow.hw.plan.fold import Engine, Fold
-from iqflow.hw.plan.options import Kind, stage_options
+from iqflow.hw.plan.options import Kind, choices
 from iqflow.hw.plan.resources import Resources
 from iqflow.hw.plan.stage import StagePlan
 
@@ -40,6 +40,7 @@ class Catalogue:
     ) -> None:
         self.block, self.pinned, self._family, self._pricing = block, pinned, family, pricing
         self._plans: dict[tuple[Piece, Kind], list[StagePlan]] = {}
+        self._folds: dict[object, list[tuple[Fold, ...]]] = {}
         self._costs: dict[StagePlan, Resources] = {}
 
     def plans(self, piece: Piece, kind: Kind) -> list[StagePlan]:
@@ -47,9 +48,21 @@ class Catalogue:
             if self.pinned:
                 plans = [StagePlan(self.block, self.pinned, self._family)] * (kind is Kind.DSP)
             else:
-                plans = stage_options(self.block.piece(*piece), self._family, kind)
+                block = self.block.piece(*piece)
+                plans = [StagePlan(block, folds, self._family) for folds in self._folds_for(block, kind)]
             self._plans[piece, kind] = plans
         return self._plans[piece, kind]
+
+    def _folds_for(self, block: Block, kind: Kind) -> list[tuple[Fold, ...]]:
+        """Pieces that sweep the same operation and limit its folds alike are listed once."""
+        if block.swept != [0] or kind is Kind.WIDE:
+            return choices(block, self._family, kind)
+        channels = block.trace[-1].channels
+        pairs = tuple(bool(block.positions_along(2, lanes)) for lanes in (0, channels))
+        key = block.trace[0], block.edges - {0, channels}, pairs, kind
+        if key not in self._folds:
+            self._folds[key] = choices(block, self._family, kind)
+        return self._folds[key]
 
     def cost(self, plan: StagePlan) -> Resources:
         if plan not in self._costs:
@@ -83,6 +96,13 @@ class Menu:
             {option.plans: option for option in options}.values(), key=lambda option: option.area
         )
         return [option for option in distinct if option.area <= distinct[0].area + margin]
+
+    def ladder(self, interval: int) -> list[Option]:
+        """A few options, smallest first: those for `interval` alone, and for each half of it."""
+        paces = (interval >> halvings for halvings in range(interval.bit_length()))
+        faster = (self.cut((), interval, pace) for pace in paces)
+        options = {option.plans: option for option in (self.options(interval)[0], *filter(None, faster))}
+        return sorted(options.values(), key=lambda option: option.area)
 
     def cut(self, cuts: tuple[int, ...], interval: int, pace: int | None = None) -> Option | None:
         """The smallest option with just these cuts, that is as fast as `pace` too."""

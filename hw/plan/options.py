@@ -31,16 +31,16 @@ class Kind(Enum):
 
 
 def stage_options(block: Block, family: Family, kind: Kind = Kind.DSP) -> list[StagePlan]:
-    return [StagePlan(block, folds, family) for folds in _choices(block, family, kind, every=False)]
+    return [StagePlan(block, folds, family) for folds in choices(block, family, kind)]
 
 
 def legal_folds(block: Block, family: Family) -> list[list[Fold]]:
     """For each of the stage's folds, all that can be built, worthwhile or not."""
-    choices = [folds for kind in Kind for folds in _choices(block, family, kind, every=True)]
-    return [list(dict.fromkeys(column)) for column in zip(*choices, strict=True)]
+    every = [folds for kind in Kind for folds in choices(block, family, kind, every=True)]
+    return [list(dict.fromkeys(column)) for column in zip(*every, strict=True)]
 
 
-def _choices(block: Block, family: Family, kind: Kind, *, every: bool) -> list[tuple[Fold, ...]]:
+def choices(block: Block, family: Family, kind: Kind, *, every: bool = False) -> list[tuple[Fold, ...]]:
     if not block.swept:
         return [(fold,) for fold in _merge_folds(block, kind)]
     if block.swept[0]:  # A cut has left a convolution with no line buffer ahead of it.
@@ -201,9 +201,9 @@ def _worthwhile(sweeps: list[Sweep]) -> list[Sweep]:
 def _matched(options: list[list[Products]]) -> list[tuple[Fold, ...]]:
     """For two convolutions in one stage: at each pace, the narrowest of each that keep it."""
 
-    def narrowest(choices: list[Products], pace: int) -> Iterator[Fold]:
+    def narrowest(each: list[Products], pace: int) -> Iterator[Fold]:
         able = sorted(
-            (option for option in choices if option.sweep.cycles <= pace),
+            (option for option in each if option.sweep.cycles <= pace),
             key=lambda it: (it.dsps, it.sums * it.sweep.terms, it.sweep.fold.lanes, it.sweep.fold.taps),
         )
         folds = [option.sweep.fold for option in able]
@@ -213,8 +213,8 @@ def _matched(options: list[list[Products]]) -> list[tuple[Fold, ...]]:
             yield from sorted(logic, key=lambda fold: -fold.digits)[:1]
 
     pairs: set[tuple[Fold, ...]] = set()
-    for pace in {option.sweep.cycles for choices in options for option in choices}:
-        pairs.update(product(*(narrowest(choices, pace) for choices in options)))
+    for pace in {option.sweep.cycles for each in options for option in each}:
+        pairs.update(product(*(narrowest(each, pace) for each in options)))
     return sorted(pairs)
 
 

@@ -1,10 +1,11 @@
 """For each engine, how a step's operands become one sum per output: the latency and the DSP blocks."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
+from iqflow.common.lazy import lazy
 from iqflow.hw.family import Family
 from iqflow.hw.plan.adder_graph import depth_for, signed_digits
 from iqflow.hw.plan.fold import Engine
@@ -79,7 +80,7 @@ class Products:
 
 
 class DspProducts(Products):
-    @cached_property
+    @lazy
     def tiles(self) -> int:
         """Blocks per product."""
         return tiles(self.value_span, self.weight_span, self.family)
@@ -109,7 +110,7 @@ class DualProducts(Products):
 
 
 class PackedProducts(Products):
-    @cached_property
+    @lazy
     def _lanes(self) -> Lanes | None:
         sweep, fold = self.sweep, self.sweep.fold
         # What lies past a frame's end is arbitrary, and could spill out of its lane.
@@ -147,7 +148,7 @@ class PackedProducts(Products):
     def dsps(self) -> int:
         return self._blocks_per_term(self.lanes) * self.sweep.terms
 
-    @cached_property
+    @lazy
     def skews(self) -> list[int]:
         """By term: how many cycles late its block takes it. All chains end together."""
         terms, chain = self.sweep.terms, self.lanes.chain
@@ -253,5 +254,6 @@ _BY_ENGINE: dict[Engine, type[Products]] = {
 }
 
 
+@lru_cache(maxsize=1 << 15)
 def products_of(sweep: Sweep, family: Family) -> Products:
     return (_BY_ENGINE[sweep.fold.engine] if isinstance(sweep.op, Conv) else Products)(sweep, family)

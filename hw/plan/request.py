@@ -95,7 +95,7 @@ def _why_not(solver: Solver, request: Request, interval: int, device: str) -> st
             f"a rate of {request.rate} samples per clock is out of reach: {cause} "
             f"the fastest that works, --rate {Fraction(samples, nearest.design.interval)}"
         )
-    soonest = min([nearest.design, *solver.front(interval, spills=True)], key=lambda design: design.latency)
+    soonest = min([nearest.design, *solver.front(interval)], key=lambda design: design.latency)
     cause = "the pipeline's own depth allows no less"
     if solver.limit:
         share, resource = design_cost(soonest).fullest(solver.limit * solver.devices)

@@ -15,7 +15,7 @@ from iqflow.hw.plan.design import Design
 from iqflow.hw.plan.dynamic import TooLargeError, latency_front, solve_exactly
 from iqflow.hw.plan.fold import Fold
 from iqflow.hw.plan.link import BYTES_PER_WORD
-from iqflow.hw.plan.menu import Catalogue, Menu, Pricing
+from iqflow.hw.plan.menu import Catalogue, Menu, Option, Pricing
 from iqflow.hw.plan.partition import partition
 from iqflow.hw.plan.problem import Choice, Problem, area_of, cost_of
 from iqflow.hw.plan.qieo import evolve
@@ -123,13 +123,21 @@ class Solver:
         first = bisect_left(intervals, True, key=lambda interval: solve(interval) is not None)
         return solve(intervals[first]) if first < len(intervals) else None
 
-    def front(self, interval: int, *, spills: bool = False) -> list[Design]:
+    def front(self, interval: int) -> list[Design]:
         """Designs that fit and keep to `interval`, by growing area; then those that spill."""
-        spiller = self._balanced(interval) if spills else None
-        return self._front(interval) + (spiller._front(interval) if spiller else [])
+        designs = []
+        for solver in filter(None, (self, self._balanced(interval))):
+            designs += solver._front(interval, [menu.options(interval, _UNBOUNDED) for menu in solver.menus])
+        return designs
 
-    def _front(self, interval: int) -> list[Design]:
-        problem = self.problem(interval, 0, self.limit and self.limit * self.devices, _UNBOUNDED)
+    def sketch(self, interval: int) -> list[Design]:
+        """Like `front`, but quickly, from a few options for each stage and with no spilling."""
+        return self._front(interval, [menu.ladder(interval) for menu in self.menus])
+
+    def _front(self, interval: int, menus: list[list[Option]]) -> list[Design]:
+        options = [[option for option in menu if option.cost.fits(self.limit)] for menu in menus]
+        limit = self.limit and self.limit * self.devices
+        problem = Problem(self.program, options, self._input_bytes(interval), limit, 0)
         choices = latency_front(problem, problem.interval_of(self._unconstrained(interval)))
         designs = (self.assemble(choice, problem.input_bytes) for choice in choices)
         return list(

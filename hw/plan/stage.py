@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
+from iqflow.common.lazy import lazy
 from iqflow.hw.family import Family
 from iqflow.hw.plan.block import Block, pooled_together
 from iqflow.hw.plan.fold import Engine, Fold
@@ -29,12 +30,15 @@ from iqflow.quant.program import Stage
 
 MOST_SEARCH_LEVELS = 4  # Up to this many bits, thresholds are cheaper than a multiplier.
 
+# The pieces of a stage that begin alike have the same sweeps.
+_shared_sweep = lru_cache(maxsize=1 << 15)(Sweep)
+
 
 def sweep_of(block: Block, at: int, fold: Fold) -> Sweep:
     op = block.stage.ops[at]
     assert isinstance(op, Conv | Pool)
     may_slice = isinstance(op, Conv) and len(block.swept) == 1
-    return Sweep(op, block.trace[at], fold, may_slice, block.awaits_frame)
+    return _shared_sweep(op, block.trace[at], fold, may_slice, block.awaits_frame)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +55,7 @@ class StagePlan:
     def trace(self) -> tuple[Codes, ...]:
         return self.block.trace
 
-    @cached_property
+    @lazy
     def sweeps(self) -> dict[int, Sweep]:
         """By the index of their operation."""
         return {
@@ -67,11 +71,11 @@ class StagePlan:
     def lanes(self) -> int:
         return self.folds[-1].lanes
 
-    @cached_property
+    @lazy
     def products(self) -> dict[int, Products]:
         return {at: products_of(sweep, self.family) for at, sweep in self.sweeps.items()}
 
-    @cached_property
+    @lazy
     def positions(self) -> list[int]:
         """In a bundle: as it enters each operation, or leaves the line buffer, and as it leaves the stage."""
         along = self.block.positions_along(self.folds[0].positions, self.lanes)
@@ -88,25 +92,25 @@ class StagePlan:
     def steps(self) -> int:
         return self.sweep.step_count if self.sweep else ceil_div(self.trace[0].channels, self.lanes)
 
-    @cached_property
+    @lazy
     def rest(self) -> int:
         """Idle cycles after each job, so that a pointwise convolution further down keeps up."""
         return max([self.steps, *(sweep.step_count for sweep in self.sweeps.values())]) - self.steps
 
-    @cached_property
+    @lazy
     def cycles(self) -> int:
         """The least interval that it allows."""
         return max(self.jobs * (self.steps + self.rest), self.sweep.cycles if self.sweep else 0)
 
-    @cached_property
+    @lazy
     def engines(self) -> set[Engine]:
         return {fold.engine for fold in self.folds}
 
-    @cached_property
+    @lazy
     def array_dsps(self) -> int:
         return sum(products.dsps for products in self.products.values())
 
-    @cached_property
+    @lazy
     def multipliers(self) -> int:
         return sum(sweep.multipliers for sweep in self.sweeps.values())
 
@@ -114,7 +118,7 @@ class StagePlan:
     def macs(self) -> int:
         return sum(op.macs for op in self.stage.ops if isinstance(op, Conv) and not op.moves_only)
 
-    @cached_property
+    @lazy
     def units(self) -> tuple[Unit, ...]:
         units: list[Unit] = []
         lanes = self.folds[0].lanes
@@ -133,7 +137,7 @@ class StagePlan:
                 units.append(replace(unit, positions=positions) if positions > 1 else unit)
         return tuple(units)
 
-    @cached_property
+    @lazy
     def jobs_at(self) -> tuple[Ints, ...]:
         """The job behind each bundle that enters each unit, and at last behind each that leaves."""
         jobs = [np.arange(self.jobs)]

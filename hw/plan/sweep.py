@@ -8,11 +8,11 @@ newest position has arrived.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from iqflow.common.lazy import lazy
 from iqflow.hw.plan.fold import Fold
 from iqflow.quant.codes import Codes, Ints
 from iqflow.quant.ops import Conv, Pool, Reduction, Window
@@ -50,12 +50,12 @@ class Sweep:
     may_slice: bool = False
     awaits_frame: bool = False
 
-    @cached_property
+    @lazy
     def group_inputs(self) -> int:
         """The input channels that one output channel reads."""
         return int(self.op.weights.shape[2]) if isinstance(self.op, Conv) else 1
 
-    @cached_property
+    @lazy
     def channels(self) -> int:
         return len(self.op.weights) if isinstance(self.op, Conv) else self.codes.channels
 
@@ -82,7 +82,7 @@ class Sweep:
         products = self.fold.positions * self.fold.outputs * self.terms
         return ceil_div(products, self.fold.digits) if isinstance(self.op, Conv) else 0
 
-    @cached_property
+    @lazy
     def window(self) -> Window:
         """The op's own, except that a dense layer takes a long frame slice by slice, as it arrives.
 
@@ -101,7 +101,7 @@ class Sweep:
     def is_sliced(self) -> bool:
         return self.window.count > self.op.window.count
 
-    @cached_property
+    @lazy
     def gathered(self) -> int:
         """The positions in a slot."""
         return self.fold.positions * self.window.stride if self.fold.wide else 1
@@ -111,7 +111,7 @@ class Sweep:
         """In a frame."""
         return ceil_div(self.codes.length, self.gathered)
 
-    @cached_property
+    @lazy
     def walk(self) -> Window:
         """The slots that each job covers."""
         window, positions = self.window, self.fold.positions
@@ -122,14 +122,14 @@ class Sweep:
             pad_left=ceil_div(window.pad_left, self.gathered),
         )
 
-    @cached_property
+    @lazy
     def reads(self) -> list[int]:
         """The slots that a step reads at once, counted from its first."""
         return sorted(
             {self._slot(p, tap) for p in range(self.fold.positions) for tap in range(self.fold.taps)}
         )
 
-    @cached_property
+    @lazy
     def cycles(self) -> int:
         """Per frame: to do the work, or to fill the line buffer."""
         return max(self.walk.count * self.step_count, self.slots * self.rows)
@@ -146,12 +146,12 @@ class Sweep:
     def operands(self) -> Codes:
         return self.codes if self.fill is None else self.codes.including(self.fill)
 
-    @cached_property
+    @lazy
     def operand_span(self) -> tuple[int, int]:
         low, high = self.codes.span
         return (low, high) if self.fill is None else (min(low, self.fill), max(high, self.fill))
 
-    @cached_property
+    @lazy
     def _first_taps(self) -> list[list[int]]:
         """For each group, where its runs of `fold.taps` taps begin."""
         used = self.op.used_taps if isinstance(self.op, Conv) and not self.is_sliced else None
@@ -160,7 +160,7 @@ class Sweep:
         starts = range(0, self.channels, self.fold.outputs)
         return [_cover(taps, self.fold.taps) for taps in np.logical_or.reduceat(used, starts)]
 
-    @cached_property
+    @lazy
     def step_count(self) -> int:
         return sum(map(len, self._first_taps)) * self._run_steps
 
@@ -177,7 +177,7 @@ class Sweep:
         """Whether a group's sums have all left before the next group's are ready."""
         return min(map(len, self._first_taps)) * self._run_steps >= self.fold.outputs // self.fold.lanes
 
-    @cached_property
+    @lazy
     def steps(self) -> Steps:
         runs = np.array([len(taps) for taps in self._first_taps])
         group = np.repeat(np.arange(self.groups), runs * self._run_steps)
@@ -189,7 +189,7 @@ class Sweep:
             closes=np.diff(group, append=self.groups) > 0,
         )
 
-    @cached_property
+    @lazy
     def claims(self) -> Claims:
         window, length, rows = self.walk, self.slots, self.rows
         newest_tap = np.minimum(self.steps.tap + self.fold.taps, self.window.kernel) - 1
@@ -215,7 +215,7 @@ class Sweep:
         done[-1] = length
         return Claims(new - trickles * later.sum(), trickles, later, np.diff(done, prepend=0) * rows)
 
-    @cached_property
+    @lazy
     def wiring(self) -> Ints:
         """(positions, outputs, terms): the operand that each product takes, of all that a step reads."""
         fold, width = self.fold, self.terms // self.fold.taps

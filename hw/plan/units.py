@@ -6,10 +6,10 @@ and `times` are the cycles in which the chunks are valid, as an array of (bundle
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
 
 import numpy as np
 
+from iqflow.common.lazy import lazy
 from iqflow.hw.family import Family
 from iqflow.hw.plan.products import Products
 from iqflow.hw.plan.sweep import Sweep, ceil_div
@@ -35,14 +35,14 @@ class Gain:
     family: Family
     by_position: bool = False
 
-    @cached_property
+    @lazy
     def kind(self) -> GainKind:
         low, high = span_of(self.factors)
         if low < 0 or (self.factors & (self.factors - 1)).any():
             return GainKind.MULTIPLIER
         return GainKind.WIRES if low == high else GainKind.SHIFTER
 
-    @cached_property
+    @lazy
     def tiles(self) -> int:
         is_product = self.kind is GainKind.MULTIPLIER
         return tiles(self.codes.span, span_of(self.factors), self.family) if is_product else 0
@@ -153,7 +153,7 @@ class RunningUnit(Unit):
     def latency(self) -> int:
         return 1
 
-    @cached_property
+    @lazy
     def closing(self) -> Ints:
         """The positions that end a window."""
         return np.minimum(np.arange(1, self.window.count + 1) * self.window.kernel, self.codes.length) - 1
