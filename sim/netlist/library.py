@@ -1,5 +1,6 @@
 """Turns a synthesized netlist into Verilog, with a model of every cell in it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
@@ -49,4 +50,8 @@ def netlist_sources(folder: Path, top: str, family: Family) -> dict[str, str]:
         "write_verilog -noattr netlist.v",
     ]
     run_tool([find_synthesis_tool("yosys"), "-p", "; ".join(script)], folder, "models.log")
-    return {**own_models(family), "netlist.v": (folder / "netlist.v").read_text()}
+    # Undefined bits become zeros, as in a device. Verilator fails on some constants that have them.
+    text = re.sub(
+        r"\d'[bh][0-9a-fx]+", lambda it: it[0].replace("x", "0"), (folder / "netlist.v").read_text()
+    )
+    return {**own_models(family), "netlist.v": text}
