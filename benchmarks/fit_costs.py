@@ -21,8 +21,8 @@ from iqflow.hw.verilog import TOP, core_verilog
 
 PRICES = Path(__file__).parents[1] / "hw" / "plan" / "prices.json"
 BOARDS = {"ecp5": "ulx3s", "xcup": "zcu104", "ice40": "icebreaker", "xc7": "arty-a7"}
-FITTED = {"ecp5": range(15), "xcup": range(15), "ice40": range(15)}
-JUDGED = range(1000, 1005)
+FITTED = range(15)
+JUDGED = range(1000, 1008)
 WHOLE_WEIGHT = 3  # A design's total counts for more than a stage, as some logic is put down to a neighbour.
 PULL = 0.08  # Towards the nominal prices, which keeps rare quantities from fitting noise.
 # What each quantity would take if synthesis built it just as it is written.
@@ -83,11 +83,6 @@ NOMINAL = {
     )
     | {"search_bits": 3, "job_bits": 4, "step_bits": 4, "stages": 20, "fifos": 15, "ports": 100},
 }
-
-
-def for_series_7(prices):
-    """It has the logic of UltraScale+, with LUT RAMs of half the size."""
-    return prices | {"lut": prices["lut"] | {"ram_cells": round(prices["lut"]["ram_cells"] / 2, 3)}}
 
 
 def measured_rows(design, meter):
@@ -165,8 +160,6 @@ def table(out):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or FITTED:
-        fitted = {name: fit(find_board(BOARDS[name]), FITTED[name])}
-        if name == "xcup":
-            fitted["xc7"] = for_series_7(fitted[name])
+    for name in sys.argv[1:] or BOARDS:
+        fitted = {name: fit(find_board(BOARDS[name]), FITTED)}
         PRICES.write_text(json.dumps(json.loads(PRICES.read_text()) | fitted, indent=1) + "\n")

@@ -18,9 +18,9 @@ def vgg(out):
     rows = []
     for name, model, flags, synthesizes in (
         ("VGG10-32", VGG10_32, {"board": "zcu104", "rate": "1"}, True),
-        ("VGG10-32", VGG10_32, {"board": "zcu104", "rate": "1", "latency": "400cycles"}, False),
+        ("VGG10-32", VGG10_32, {"board": "zcu104", "rate": "1", "latency": "400cycles"}, True),
         ("VGG10-32", VGG10_32, {"board": "rfsoc4x2", "rate": "8"}, False),
-        ("VGG10-64", VGG10_64, {"board": "rfsoc4x2", "rate": "1/3"}, False),
+        ("VGG10-64", VGG10_64, {"board": "rfsoc4x2", "rate": "1/3"}, True),
     ):
         run = Run.built(out / "-".join([name, *flags.values()]).replace("/", "_"), model, **flags)
         sim, asked = run.sim(20 if synthesizes else 8), " ".join(f"--{k} {v}" for k, v in flags.items())

@@ -7,7 +7,7 @@ from functools import lru_cache
 from importlib import resources
 
 from amaranth.back import rtlil
-from amaranth.hdl._ir import PortDirection
+from amaranth.hdl._ir import PortDirection  # No public name; pyproject.toml pins the version.
 from amaranth.lib import wiring
 
 from iqflow.common.errors import InputError, ToolError

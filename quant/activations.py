@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
-from scipy import special
+import scipy  # Its `special` is slow to load, so it is left until a model needs it.
 
 from iqflow.quant.rounding import Floats
 
@@ -20,9 +20,9 @@ class _Shape:
 
 
 class Activation(Enum):
-    SIGMOID = _Shape(special.expit, special.logit, 0, 1)
+    SIGMOID = _Shape(lambda x: scipy.special.expit(x), lambda y: scipy.special.logit(y), 0, 1)
     TANH = _Shape(np.tanh, np.arctanh, -1, 1)
-    ERF = _Shape(special.erf, special.erfinv, -1, 1)
+    ERF = _Shape(lambda x: scipy.special.erf(x), lambda y: scipy.special.erfinv(y), -1, 1)
     ATAN = _Shape(np.arctan, np.tan, -math.pi / 2, math.pi / 2)
     EXP = _Shape(np.exp, np.log, 0, math.inf)
     SOFTPLUS = _Shape(lambda x: np.logaddexp(x, 0), lambda y: y + np.log(-np.expm1(-y)), 0, math.inf)

@@ -15,7 +15,7 @@ from tests.networks.checks import input_codes
 
 def design_at(program, rate, family=PORTABLE):
     """At `rate` samples per clock, or as near as the network can get."""
-    solver = Solver(program, family, None)
+    solver = Solver.of(program, family, None)
     return solver.smallest(max(int(program.input.length / Fraction(rate)), solver.intervals[0]))
 
 

@@ -1,7 +1,7 @@
 """Estimates of resources: a bill at the prices that benchmarks/fit_costs.py fitted to Yosys."""
 
 import json
-from functools import cache
+from functools import cache, lru_cache
 from importlib import resources
 
 from iqflow.hw.family import ECP5, PORTABLE
@@ -25,9 +25,10 @@ def price(bill: Bill) -> Resources:
     return Resources(round(lut), round(ff), bill["dsp"], bill["bram"])
 
 
-def stage_costs(design: Design) -> list[Resources]:
+@lru_cache(maxsize=32)
+def stage_costs(design: Design) -> tuple[Resources, ...]:
     """Each stage with the FIFOs that it reads."""
-    return [price(placed_bill(stage)) for stage in design.stages]
+    return tuple(price(placed_bill(stage)) for stage in design.stages)
 
 
 def design_cost(design: Design) -> Resources:

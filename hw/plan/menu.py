@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations, pairwise
 
 from iqflow.hw.family import Family
@@ -78,6 +78,7 @@ class Menu:
         self.is_pinned = catalogue.pinned is not None
         self._whole = 0, len(self.block.stage.ops)
         self._priced: dict[StagePlan, Option] = {}
+        self._smallest = cache(self._find_smallest)
 
     @cached_property
     def paces(self) -> set[int]:
@@ -108,12 +109,16 @@ class Menu:
         """The smallest option with just these cuts, that is as fast as `pace` too."""
         parts = []
         for piece in pairwise([0, *cuts, len(self.block.stage.ops)]):
-            able = self._near_smallest(piece, interval, 0, pace)
-            if (smallest := min(able, key=lambda option: option.area, default=None)) is None:
+            if (smallest := self._smallest(piece, interval, pace)) is None:
                 return None
             parts.append(smallest)
         cost = sum((part.cost for part in parts), Resources())
         return Option(cuts, tuple(part.plans[0] for part in parts), cost, cost.area(self.device))
+
+    def _find_smallest(self, piece: Piece, interval: int, pace: int | None) -> Option | None:
+        return min(
+            self._near_smallest(piece, interval, 0, pace), key=lambda option: option.area, default=None
+        )
 
     def _cut_sets(self) -> Iterator[tuple[int, ...]]:
         places = () if self.is_pinned else range(1, len(self.block.stage.ops))

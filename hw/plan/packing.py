@@ -5,6 +5,7 @@ other, so each pair's product has a lane of its own in the result. Up to `chain`
 the lanes are split. Half a lane's range is added to each, so that none ever borrows from the next.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
 
@@ -52,11 +53,20 @@ def lanes_for(
     longest = min(terms, _LONGEST_CASCADE) if family.cascades else terms
     counts = {ceil_div(outputs, ceil_div(outputs, count)) for count in range(2, _MOST_WEIGHTS + 1)} - {1}
     for count in sorted(counts, reverse=True):
-        for chains in range(ceil_div(terms, longest), terms + 1):
-            lanes = _tightest(values, weights, activations, count, ceil_div(terms, chains))
-            if _fits(lanes, values, weights, family):
-                return lanes
+        if most := _longest_chain(values, weights, family, activations, count):
+            chains = ceil_div(terms, min(most, longest))
+            return _tightest(values, weights, activations, count, ceil_div(terms, chains))
     return None
+
+
+@cache
+def _longest_chain(values: Span, weights: Span, family: Family, activations: int, count: int) -> int:
+    """0 if even one product of each pair does not fit."""
+
+    def overflows(chain: int) -> bool:
+        return not _fits(_tightest(values, weights, activations, count, chain), values, weights, family)
+
+    return bisect_left(range(1, 1 << CASCADE_BITS // 2), True, key=overflows)
 
 
 def _tightest(values: Span, weights: Span, activations: int, count: int, chain: int) -> Lanes:

@@ -17,7 +17,7 @@ class Bill(Counter[str]):
 
     def add(self, **amounts: float) -> None:
         for name, amount in amounts.items():
-            self[name] += round(amount)
+            self[name] = self.get(name, 0) + round(amount)
 
     def ram(self, depth: int, bits: int, copies: int = 1) -> None:
         family, storage = self.family, self.family.storage(depth, writable=True)

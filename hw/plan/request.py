@@ -97,8 +97,8 @@ def _why_not(solver: Solver, request: Request, interval: int, device: str) -> st
         )
     soonest = min([nearest.design, *solver.front(interval)], key=lambda design: design.latency)
     cause = "the pipeline's own depth allows no less"
-    if solver.limit:
-        share, resource = design_cost(soonest).fullest(solver.limit * solver.devices)
+    if solver.room:
+        share, resource = design_cost(soonest).fullest(solver.room)
         cause = f"the {resource} of {device} run out" if share > _NEARLY_FULL else cause
     return (
         f"a latency of {request.latency} cycles is out of reach, as {cause}; "
@@ -107,8 +107,8 @@ def _why_not(solver: Solver, request: Request, interval: int, device: str) -> st
 
 
 def _shortage(solver: Solver, design: Design, device: str) -> str:
-    assert solver.limit
-    if excess := design_cost(design).excess(solver.limit * solver.devices):
+    assert solver.room
+    if excess := design_cost(design).excess(solver.room):
         spilled = ", and logic cannot make up for them" * any("DSPs" in phrase for phrase in excess)
         return f"it takes about {' and '.join(excess)} on {device}{spilled}"
     return f"its stages cannot be shared out so that each {device} has room"

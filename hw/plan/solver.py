@@ -1,6 +1,5 @@
 """Chooses the smallest design that keeps to an interval, a latency and a device."""
 
-import copy
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
@@ -56,11 +55,17 @@ def estimated(plan: StagePlan) -> Resources:
     return price(nominal_bill(plan))
 
 
+@dataclass(frozen=True, eq=False)
 class Solver:
-    """`limit` is one device's, of which there may be several. `pins` fixes stages' folds, by their index."""
+    program: Program
+    family: Family
+    menus: list[Menu]
+    limit: Resources | None  # Of one device.
+    devices: int
 
-    def __init__(
-        self,
+    @classmethod
+    def of(
+        cls,
         program: Program,
         family: Family,
         limit: Resources | None,
@@ -68,12 +73,22 @@ class Solver:
         devices: int = 1,
         pins: Mapping[int, tuple[Fold, ...]] | None = None,
         pricing: Pricing = estimated,
-    ) -> None:
-        self.program, self.family, self.limit, self.devices = program, family, limit, devices
-        self.scale = limit or _TYPICAL_DEVICE
+    ) -> "Solver":
+        """`pins` fixes stages' folds, by their index."""
         blocks = enumerate(blocks_of(program))
         catalogues = (Catalogue(block, family, pricing, (pins or {}).get(n)) for n, block in blocks)
-        self.menus = [Menu(catalogue, self.scale) for catalogue in catalogues]
+        menus = [Menu(catalogue, limit or _TYPICAL_DEVICE) for catalogue in catalogues]
+        return cls(program, family, menus, limit, devices)
+
+    @property
+    def scale(self) -> Resources:
+        """What areas are shares of."""
+        return self.menus[0].device
+
+    @property
+    def room(self) -> Resources | None:
+        """On all the devices together."""
+        return self.limit and self.limit * self.devices
 
     @cached_property
     def intervals(self) -> list[int]:
@@ -97,19 +112,19 @@ class Solver:
         return spiller._settle(spiller._search, interval, latency)
 
     def _settle(self, search: _Search, interval: int, latency: int | None) -> Solution | None:
-        limit, problem_latency = self.limit and self.limit * self.devices, latency
+        limit, problem_latency = self.room, latency
         for _ in range(_MOST_ROUNDS):
             if (found := search(interval, problem_latency, limit)) is None:
                 return None
             whole = self.assemble(found[0], self._input_bytes(interval))
-            design = partition(whole, self.limit, self.devices) if self.limit else whole
+            design = self._placed(whole)
             if design and (latency is None or design.latency <= latency):
                 return Solution(design, *found, self.menus)
             # Real buffers and crossings have cost more than the options' own figures: allow for them.
             if design and problem_latency is not None:
                 problem_latency -= design.latency - whole.latency
-            elif limit and self.limit:
-                tighter = _allowing(self.limit * self.devices, design_cost(whole), cost_of(found[0]))
+            elif limit and self.room:
+                tighter = _allowing(self.room, design_cost(whole), cost_of(found[0]))
                 if tighter == limit:
                     return None
                 limit = tighter
@@ -135,20 +150,21 @@ class Solver:
         return self._front(interval, [menu.ladder(interval) for menu in self.menus])
 
     def _front(self, interval: int, menus: list[list[Option]]) -> list[Design]:
-        options = [[option for option in menu if option.cost.fits(self.limit)] for menu in menus]
-        limit = self.limit and self.limit * self.devices
-        problem = Problem(self.program, options, self._input_bytes(interval), limit, 0)
+        problem = self._posed(menus, interval, 0, self.room)
         choices = latency_front(problem, problem.interval_of(self._unconstrained(interval)))
-        designs = (self.assemble(choice, problem.input_bytes) for choice in choices)
-        return list(
-            filter(None, (partition(it, self.limit, self.devices) if self.limit else it for it in designs))
-        )
+        return list(filter(None, (self._placed(self.assemble(it, problem.input_bytes)) for it in choices)))
 
     def problem(self, interval: int, latency: int | None, limit: Resources | None, margin: float) -> Problem:
-        options = [
-            [o for o in menu.options(interval, margin) if o.cost.fits(self.limit)] for menu in self.menus
-        ]
+        return self._posed([menu.options(interval, margin) for menu in self.menus], interval, latency, limit)
+
+    def _posed(
+        self, menus: list[list[Option]], interval: int, latency: int | None, limit: Resources | None
+    ) -> Problem:
+        options = [[option for option in menu if option.cost.fits(self.limit)] for menu in menus]
         return Problem(self.program, options, self._input_bytes(interval), limit, latency)
+
+    def _placed(self, design: Design) -> Design | None:
+        return partition(design, self.limit, self.devices) if self.limit else design
 
     def assemble(self, choice: Choice, input_bytes: int) -> Design:
         plans = tuple(plan for option in choice for plan in option.plans)
@@ -160,18 +176,21 @@ class Solver:
     @cached_property
     def _spillers(self) -> list["Solver"]:
         """One for each of `_DSP_WEIGHTS`."""
-        solvers = [copy.copy(self) for _ in _DSP_WEIGHTS if self.limit and self.family.packs]
-        for solver, weight in zip(solvers, _DSP_WEIGHTS, strict=False):
-            assert self.limit
-            solver.limit = replace(self.limit, lut=int(self.limit.lut * _ROUTABLE))
-            solver.scale = replace(self.scale, dsp=max(round(self.scale.dsp / weight), 1))
-            solver.menus = [Menu(menu.catalogue, solver.scale, spills=True) for menu in self.menus]
-        return solvers
+        if not self.limit or not self.family.packs:
+            return []
+        limit = replace(self.limit, lut=int(self.limit.lut * _ROUTABLE))
+        scales = (replace(self.scale, dsp=max(round(self.scale.dsp / weight), 1)) for weight in _DSP_WEIGHTS)
+        return [
+            replace(
+                self, limit=limit, menus=[Menu(menu.catalogue, scale, spills=True) for menu in self.menus]
+            )
+            for scale in scales
+        ]
 
     def _balanced(self, interval: int) -> "Solver | None":
         """The spiller for a search by latency, which needs some of everything left over."""
         for spiller in self._spillers[_DSP_WEIGHTS.index(1) :]:
-            if cost_of(spiller._unconstrained(interval)).fits(spiller.limit and spiller.limit * self.devices):
+            if cost_of(spiller._unconstrained(interval)).fits(spiller.room):
                 return spiller
         return None
 
@@ -179,10 +198,8 @@ class Solver:
         self, interval: int, latency: int | None, limit: Resources | None
     ) -> tuple[Choice, Method] | None:
         """The least logic that lets the DSP blocks suffice, from each stage's picks at each price."""
-        picks, scale = (
-            [spiller._unconstrained(interval) for spiller in self._spillers],
-            self._spillers[0].scale,
-        )
+        picks = [spiller._unconstrained(interval) for spiller in self._spillers]
+        scale = self._spillers[0].scale
         options = [
             sorted(
                 {o.plans: replace(o, area=o.cost.area(scale)) for o in picked}.values(), key=lambda o: o.area
@@ -190,11 +207,8 @@ class Solver:
             for picked in zip(*picks, strict=True)
         ]
         problem = Problem(self.program, options, self._input_bytes(interval), limit, None)
-        try:
-            found, method = solve_exactly(problem, None, _EXACT_BUDGET), Method.EXACT
-        except TooLargeError:
-            found, method = evolve(problem, None, trials=_QIEO_BUDGET), Method.QIEO
-        return (found, method) if found and not replace(problem, latency=latency).violation(found) else None
+        found = _best(problem, None)
+        return found if found and not replace(problem, latency=latency).violation(found[0]) else None
 
     def _unconstrained(self, interval: int) -> Choice:
         return tuple(menu.options(interval)[0] for menu in self.menus)
@@ -222,12 +236,7 @@ class Solver:
                 [o for o in options if o.area <= options[0].area + gap * 1.001] for options in problem.options
             ]
             problem = replace(problem, options=near)
-        try:
-            found, method = solve_exactly(problem, known, _EXACT_BUDGET), Method.EXACT
-        except TooLargeError:
-            trials = _QIEO_BUDGET * (1 if latency is None else 1 / len(self.menus))
-            found, method = evolve(problem, known, trials=max(int(trials), 100)), Method.QIEO
-        return (found, method) if found else None
+        return _best(problem, known)
 
     def _promising(self, problem: Problem, smallest: Choice) -> Iterator[Choice]:
         pace = problem.interval_of(smallest)
@@ -244,6 +253,16 @@ class Solver:
         source = self.program.input
         words = ceil_div(source.channels * source.length, BYTES_PER_WORD * interval)
         return BYTES_PER_WORD << (words - 1).bit_length()
+
+
+def _best(problem: Problem, known: Choice | None) -> tuple[Choice, Method] | None:
+    """By the exact search, unless that would take too long."""
+    try:
+        found, method = solve_exactly(problem, known, _EXACT_BUDGET), Method.EXACT
+    except TooLargeError:
+        trials = _QIEO_BUDGET // (1 if problem.latency is None else len(problem.options))
+        found, method = evolve(problem, known, trials=max(trials, 100)), Method.QIEO
+    return (found, method) if found else None
 
 
 def _allowing(limit: Resources, real: Resources, nominal: Resources) -> Resources:

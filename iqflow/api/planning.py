@@ -58,7 +58,7 @@ class Planner:
     def solver(self) -> Solver:
         board = self.goal.board
         pins = parse_pins(self.goal.pins, self.program, board.family)
-        return Solver(
+        return Solver.of(
             self.program,
             board.family,
             board.limit,

@@ -5,16 +5,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from iqflow.quant.graph import Graph
-from iqflow.quant.ptq.source import Network
-
-_OTHER_QUANTIZERS = (
-    "IntQuant",
-    "BipolarQuant",
-    "Trunc",
-    "MultiThreshold",
-    "QuantizeLinear",
-    "DequantizeLinear",
-)
+from iqflow.quant.ptq.source import QUANTIZERS, Network
 
 
 def unrounded(proto: onnx.ModelProto) -> Graph | None:
@@ -38,7 +29,7 @@ def unrounded(proto: onnx.ModelProto) -> Graph | None:
             limits.append(numpy_helper.from_array(np.asarray((code - zero) * scale, np.float32), name))
         nodes.append(helper.make_node("Max", [node.input[0], floor], [floored]))
         nodes.append(helper.make_node("Min", [floored, ceiling], node.output))
-    if not limits or any(node.op_type in _OTHER_QUANTIZERS for node in nodes):
+    if not limits or any(node.op_type in QUANTIZERS for node in nodes):
         return None
     source = proto.graph
     graph = helper.make_graph(nodes, source.name, source.input, source.output, [*source.initializer, *limits])

@@ -8,8 +8,6 @@ takes the meeting point and the shorter waits in a FIFO.
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from iqflow.quant.fusion.kinds import Kind, kind_of, obstacle
 from iqflow.quant.fusion.wiring import merged_nodes, readers_of, rebuilt
 from iqflow.quant.ops import Add, Conv, Op, Pool, Requantize, Source
@@ -41,10 +39,10 @@ def fuse(program: Program) -> tuple[Program, tuple[Group, ...]]:
     """Takes stages of one operation, and gives fused, named ones."""
     readers, streams = readers_of(program), program.streams
     after, stages = post_dominators(readers), dict(enumerate(program.stages, 1))
-    sets = DisjointSet(stages)
+    joined = {stream: [stream] for stream in stages}  # Those in the same group, in order.
 
     def ops_of(stream: int) -> tuple[Op, ...]:
-        return tuple(op for member in sorted(sets.subset(stream)) for op in stages[member].ops)
+        return tuple(op for member in joined[stream] for op in stages[member].ops)
 
     def boundary(stream: int) -> str | None:
         """Why `stream` must leave its stage, with {} for the stage of its post-dominator."""
@@ -67,24 +65,25 @@ def fuse(program: Program) -> tuple[Program, tuple[Group, ...]]:
     ends = {}
     for stream in stages:
         if (reason := boundary(stream)) is None:
-            sets.merge(stream, after[stream])
+            group = sorted({*joined[stream], *joined[after[stream]]})
+            joined |= dict.fromkeys(group, group)
         else:
             ends[stream] = reason
 
     fused, counts = {}, Counter[str]()
     for end in ends:
-        members = [stages[member] for member in sorted(sets.subset(end))]
+        members = [stages[member] for member in joined[end]]
         stage = Stage("", members[0].inputs, ops_of(end), merged_nodes(members))
         role = _role(stage)
         counts[role] += 1
         fused[end] = replace(stage, name=f"{role}{counts[role]}")
-    names = {sets[end]: stage.name for end, stage in fused.items()}
+    names = {member: stage.name for end, stage in fused.items() for member in joined[end]}
     result = rebuilt(program, fused, {})
     groups = tuple(
         Group(
             stage.name,
             _kinds(stage, [codes.length for codes in trace]),
-            reason.format(names[sets[after[end]]]),
+            reason.format(names[after[end]]),
         )
         for (end, reason), stage, trace in zip(ends.items(), result.stages, result.traces, strict=True)
     )

@@ -21,7 +21,7 @@ from iqflow.quant.rounding import Rounding
 
 CODES, LOGITS = "iqflow_codes", "iqflow_logits"
 _LAYERS = "Conv", "Gemm", "MatMul"
-_QUANTIZERS = "Quant", "IntQuant", "BipolarQuant", "QuantizeLinear"
+_ENTRY_QUANTIZERS = "Quant", "IntQuant", "BipolarQuant", "QuantizeLinear"
 _MOST_ATTEMPTS = 24
 
 
@@ -95,7 +95,7 @@ def _longest_run(cuts: list[Cut], refused: set[str], *, any_start: bool) -> list
         return leads_on and all(node.name not in refused for node in cut.after)
 
     def may_start(cut: Cut) -> bool:
-        return any_start or cut.after[0].op_type in _QUANTIZERS
+        return any_start or cut.after[0].op_type in _ENTRY_QUANTIZERS
 
     def layers(run: list[Cut]) -> int:
         return sum(node.op_type in _LAYERS for cut in run for node in cut.after)

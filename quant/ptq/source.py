@@ -16,7 +16,7 @@ from iqflow.quant.importer.files import load_model, producers_of
 from iqflow.quant.importer.reader import Imported, import_model
 from iqflow.quant.rounding import Floats
 
-_QUANTIZERS = {
+QUANTIZERS = {
     "Quant",
     "IntQuant",
     "BipolarQuant",
@@ -84,7 +84,7 @@ class Network:
 
 def read_float_model(model: Path | bytes) -> Network:
     network = Network.read(model)
-    quantizer = next((node for node in network.proto.graph.node if node.op_type in _QUANTIZERS), None)
+    quantizer = next((node for node in network.proto.graph.node if node.op_type in QUANTIZERS), None)
     if quantizer is None:
         return network
     # Otherwise `build` and `quantize` would send the user to each other.

@@ -36,7 +36,7 @@ def reader(width, lanes, starts, sizes):
 def framer():
     net = Net(2, 6)
     program = compile_model(net.export(net.dense(net.quant(net.input, 8, 0.02, signed=True), 2))).program
-    solver = Solver(program, PORTABLE, None)
+    solver = Solver.of(program, PORTABLE, None)
     return FramerBench(program.input, replace(solver.smallest(solver.intervals[-1]).queues[0], depth=2))
 
 

@@ -20,7 +20,7 @@ def small_problem(seed, options_per_stage=5):
     program = compile_model(
         net.export(net.dense(net.quant(net.node("Add", x, y), 4) if seed % 2 else y, 3))
     ).program
-    solver = Solver(program, ECP5, Resources(20_000, 20_000, 100, 50))
+    solver = Solver.of(program, ECP5, Resources(20_000, 20_000, 100, 50))
     problem = solver.problem(int(rng.integers(100, 400)), None, solver.limit, margin=0.5)
     options = [
         [menu[rank] for rank in sorted({0, *rng.permutation(len(menu))[: options_per_stage - 1]})]

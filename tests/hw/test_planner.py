@@ -31,7 +31,7 @@ ULX3S = Resources(83_640, 83_640, 156, 208)
 
 @pytest.fixture(scope="module")
 def default():
-    return Solver(compile_model(shipped_model("default")).program, ECP5, ULX3S)
+    return Solver.of(compile_model(shipped_model("default")).program, ECP5, ULX3S)
 
 
 @pytest.mark.parametrize(
@@ -115,14 +115,16 @@ def test_logic_takes_only_what_the_dsps_cannot(default):
 
 @pytest.mark.parametrize("rate", [2, 4, 8])
 def test_several_samples_per_clock(default, rate):
-    design = Solver(default.program, ULTRASCALE, None).solve(1024 // rate).design
+    design = Solver.of(default.program, ULTRASCALE, None).solve(1024 // rate).design
     assert (design.interval, design.input_bytes) == (1024 // rate, 2 * rate)
     assert str(design.plans[0].folds[0]) == f"16×2×7/16@{rate}w:adders"
     assert default.program.macs_per_frame / (design.interval * design.multipliers) > 0.99
 
 
 def test_vgg10_takes_fewer_dsps_than_finns(shared):
-    design = Solver(compile_model(shared("vgg10_32_w4a4.onnx")).program, ULTRASCALE, None).solve(1024).design
+    design = (
+        Solver.of(compile_model(shared("vgg10_32_w4a4.onnx")).program, ULTRASCALE, None).solve(1024).design
+    )
     assert design.interval == 1024
     assert design_cost(design).dsp <= 900
 
@@ -146,7 +148,7 @@ def test_a_refusal_names_the_limit_and_a_request_that_works(default, rate, laten
 @pytest.mark.parametrize("rate", ["1/64", "1/16", "1/4", "1"])
 def test_vgg10_uses_its_multipliers(shared, rate):
     program = compile_model(shared("vgg10_32_w4a4.onnx")).program
-    design = choose(Solver(program, ULTRASCALE, None), Request.parse(rate, None, 250), "none").design
+    design = choose(Solver.of(program, ULTRASCALE, None), Request.parse(rate, None, 250), "none").design
     assert program.macs_per_frame == 3_345_408
     assert design.interval == 1024 / Fraction(rate)
     assert program.macs_per_frame / (design.interval * design.multipliers) >= 0.9
@@ -159,7 +161,7 @@ def test_a_fold_can_be_pinned_as_it_is_printed(default, fold):
 
 def test_a_pinned_stage_keeps_its_fold(default):
     pins = parse_pins(["conv2=4x8x3"], default.program, ECP5)
-    design = Solver(default.program, ECP5, ULX3S, pins=pins).solve(32_768).design
+    design = Solver.of(default.program, ECP5, ULX3S, pins=pins).solve(32_768).design
     assert design.plans[1].folds == (Fold(4, 8, 3, lanes=2),)
 
 
@@ -177,7 +179,7 @@ def test_a_fusion_that_multiplies_the_dsps_is_rejected_with_the_reason():
     net = Net(2, 64)
     x = net.block(net.quant(net.input, 8, 0.03), 16, act_bits=8, bits=8)
     program = compile_model(net.export(net.dense(net.quant(net.node("GlobalAveragePool", x), 8), 3))).program
-    solver = Solver(program, ECP5, ULX3S)
+    solver = Solver.of(program, ECP5, ULX3S)
     solution = solver.solve(64)
     (rejected,) = (verdict for verdict in verdicts(solution) if not verdict.fused)
     assert (rejected.between, rejected.bytes_saved) == (("pool", "requantize"), 0)
@@ -215,7 +217,7 @@ def test_the_baseline_moves_and_stores_more(default):
 
 
 def test_partition_takes_the_cheapest_cut_that_fits():
-    design = Solver(compile_model(CASES["depthwise_separable"]()).program, ECP5, None).smallest(400)
+    design = Solver.of(compile_model(CASES["depthwise_separable"]()).program, ECP5, None).smallest(400)
     whole = design_cost(design)
     limit = replace(whole * 2, dsp=whole.dsp - 1)
     assert partition(design, limit, most=1) is None

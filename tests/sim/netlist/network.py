@@ -23,7 +23,7 @@ def program():
 
 
 def design(family):
-    solver = Solver(program(), family, None)
+    solver = Solver.of(program(), family, None)
     return solver.smallest(solver.intervals[-1])
 
 
