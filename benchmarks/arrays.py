@@ -24,11 +24,9 @@ FINN = {4: (96, 6_224, 9_430), 8: (192, 9_846, 14_711)}  # Its RTL matrix-vector
 def smallest_array(bits):
     """With weights from the whole range, the most negative included."""
     weights = np.random.default_rng(0).integers(-(2 ** (bits - 1)), 2 ** (bits - 1), (OUTPUTS, 1, INPUTS))
-    conv, codes, source = (
-        Conv(weights, Window(LENGTH, 1)),
-        Codes.uniform(LENGTH, INPUTS, 0, 2**bits - 1),
-        Source(1, 0, INPUTS),
-    )
+    conv = Conv(weights, Window(LENGTH, 1))
+    codes = Codes.uniform(LENGTH, INPUTS, 0, 2**bits - 1)
+    source = Source(1, 0, INPUTS)
     block = Block(Stage("array", (source,), (conv,)), (codes, conv.output(codes)), (Feed(source, codes),), 2)
 
     def size(plan):

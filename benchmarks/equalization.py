@@ -13,7 +13,7 @@ from tabulate import tabulate
 from torch import nn
 
 from iqflow.model.export import to_qonnx
-from iqflow.model.signals import CLASSES, reference_frames
+from iqflow.model.signals import REFERENCE, reference_frames
 from iqflow.quant.ptq.convert import convert
 from iqflow.quant.ptq.measure import logits_of
 from iqflow.quant.ptq.settings import Settings
@@ -42,7 +42,9 @@ def separable_network() -> nn.Module:
     layers = layer(2, WIDTHS[0], 7, stride=2)
     for inputs, outputs in pairwise(WIDTHS):
         layers += layer(inputs, inputs, 5, stride=2, groups=inputs) + layer(inputs, outputs, 1)
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(WIDTHS[-1], len(CLASSES)))
+    return nn.Sequential(
+        *layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(WIDTHS[-1], len(REFERENCE.classes))
+    )
 
 
 def train(seed: int) -> bytes:

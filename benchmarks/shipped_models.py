@@ -15,7 +15,8 @@ from iqflow.api.result import table
 from iqflow.model.catalog import shipped_names
 from iqflow.model.config_file import recipe_of
 from iqflow.model.families import family_of
-from iqflow.model.tasks import task_frames
+from iqflow.model.signals import balanced_frames
+from iqflow.model.tasks import find_task
 from iqflow.quant.golden import run_logits
 from iqflow.quant.ops import Conv
 
@@ -26,7 +27,9 @@ def row(name: str, frames: int) -> list[object]:
     program, pairs = load_model(name).program, Counter[tuple[str, str]]()
     for start in range(0, frames, CHUNK):
         count, length = min(CHUNK, frames - start), program.input.length
-        data = task_frames(recipe_of(name).signals.task, count, seed=[SEED, start], length=length)
+        data = balanced_frames(
+            find_task(recipe_of(name).signals.task), count, seed=[SEED, start], length=length
+        )
         winners = run_logits(program, program.input.quantize(data.frames)).argmax(axis=1)
         pairs.update(
             (data.classes[sent], data.classes[said]) for sent, said in zip(data.labels, winners, strict=True)

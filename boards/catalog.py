@@ -1,7 +1,6 @@
 """The boards that ship with iqflow, with their pins from amaranth-boards, and users' own."""
 
 import os
-import tomllib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -10,10 +9,9 @@ from typing import Any
 from amaranth_boards import ecpix5, icebreaker, orangecrab_r0_2, ulx3s
 
 from iqflow.boards.board import Board
+from iqflow.boards.description import parse_board
 from iqflow.common.errors import InputError
-from iqflow.common.files import read_bytes
-
-__all__ = ["DEFAULT_BOARD", "Board", "find_board", "shipped_boards"]
+from iqflow.common.toml import read_toml
 
 DEFAULT_BOARD = "ulx3s"
 
@@ -60,14 +58,11 @@ def shipped_boards() -> Mapping[str, Board]:
         {"name": "rfsoc4x2", "title": "RFSoC 4x2", "part": "XCZU48DR-2FFVG1517", "clock_mhz": 250},
         {"name": "none", "title": "portable Verilog", "part": "any part", "family": "portable"},
     ]
-    return {board.name: board for board in map(Board.from_json, descriptions)}
+    return {board.name: board for board in map(parse_board, descriptions)}
 
 
 def _read_board(path: Path) -> Board:
-    try:
-        stored = tomllib.loads(read_bytes(path).decode())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not a TOML board file ({error}); see docs/boards.md") from error
+    stored = read_toml(path, "docs/boards.md")
     inherited: _Description = {}
     if (base := stored.pop("base", None)) is not None:
         if not isinstance(base, str) or base not in shipped_boards():
@@ -77,7 +72,7 @@ def _read_board(path: Path) -> Board:
             inherited.pop(key, None)
         if isinstance(stored.get("pins"), dict):
             stored["pins"] = inherited.get("pins", {}) | stored["pins"]
-    return Board.from_json({"name": path.stem, **inherited, **stored}, str(path))
+    return parse_board({"name": path.stem, **inherited, **stored}, str(path))
 
 
 class _Platform:

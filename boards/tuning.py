@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from iqflow.boards.measured import Meter
 from iqflow.common.progress import waiting
 from iqflow.hw.plan.bill import stage_bill
+from iqflow.hw.plan.block import uncut_name
 from iqflow.hw.plan.cost import design_cost, price
 from iqflow.hw.plan.design import Design
 from iqflow.hw.plan.fold import Fold
@@ -70,4 +71,4 @@ class StageAreas:
 
 def _key(plan: StagePlan) -> _Key:
     """The same for a piece of a stage before and after the program is cut."""
-    return plan.stage.name.split(".")[0], str(plan.trace[0]), str(plan.trace[-1]), plan.folds
+    return uncut_name(plan.stage.name), str(plan.trace[0]), str(plan.trace[-1]), plan.folds

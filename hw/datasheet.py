@@ -58,6 +58,10 @@ class Datasheet:
         return sum(stage.multipliers for stage in self.stages)
 
     @property
+    def stream_names(self) -> list[str]:
+        return ["input", *(stage.name for stage in self.stages)]
+
+    @property
     def parts(self) -> list[str]:
         """The module for each device, if there are several."""
         return [f"{self.top}_part{part}" for part in range(self.stages[-1].part + 1) if self.stages[-1].part]

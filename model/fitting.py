@@ -34,9 +34,8 @@ class Phase:
     weights: Sequence[Tensor]
     sparsity: Sequence[float]  # For each of `weights`, in the end.
     teacher: nn.Module | None = None
-    settled: range = range(
-        0
-    )  # Epochs in which batch norm stands still, lest its jitter flip rounded weights.
+    # Epochs in which batch norm stands still, lest its jitter flip rounded weights.
+    settled: range = range(0)
 
 
 def float_phase(

@@ -24,10 +24,8 @@ class FloatNetwork(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         # PyTorch's fast CPU kernels are those for channels-last images, so a frame is an image of one row.
         features = self.convs(frames[:, :, None].contiguous(memory_format=torch.channels_last))
-        hidden, weight = (
-            self.hidden(features.mean((2, 3)) if self.average else features.flatten(1)),
-            self.output.weight,
-        )
+        hidden = self.hidden(features.mean((2, 3)) if self.average else features.flatten(1))
+        weight = self.output.weight
         if self.output_bits:
             weight = rounded_weight(weight, weight.new_ones(()), self.output_bits)
         return functional.linear(hidden, weight, self.output.bias)

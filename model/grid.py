@@ -55,11 +55,9 @@ class Grid:
     def batches(self, activity: str) -> Iterator[Dataset]:
         """In random order. `activity` labels the progress."""
         rng = np.random.default_rng([self.seed, self.purpose, 1])
-        order, steps, size = (
-            rng.permutation(self.count),
-            snr_steps(self.snr_db),
-            _BATCH_SAMPLES // self.length,
-        )
+        order = rng.permutation(self.count)
+        steps = snr_steps(self.snr_db)
+        size = _BATCH_SAMPLES // self.length
         in_task = np.array([self.task.classes.index(name) for name in self.classes])
         rounds = -(-self.count // len(self.classes))
         for start in track(range(0, self.count, size), activity):

@@ -31,7 +31,6 @@ class Task:
 
 
 REFERENCE = Task("reference", transmitters.REFERENCE)
-TRANSMITTERS, CLASSES = REFERENCE.transmitters, REFERENCE.classes
 
 
 def reference_frames(

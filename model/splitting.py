@@ -77,9 +77,8 @@ def _whole_recordings(labels: Indices, recordings: Indices, classes: int, rng: n
     for recording in order:
         if miss(more := held + frames[recording]) < miss(held) and (more < totals).all():
             is_held[recording], held = True, more
-    for recording in order[
-        np.argsort(frames[order].sum(axis=1), kind="stable")
-    ]:  # The shortest that will do.
+    shortest_first = order[np.argsort(frames[order].sum(axis=1), kind="stable")]
+    for recording in shortest_first:  # For the classes that have none yet.
         more = held + frames[recording]
         if not is_held[recording] and more[held == 0].any() and (more < totals).all():
             is_held[recording], held = True, more

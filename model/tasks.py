@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from iqflow.common.errors import InputError
 from iqflow.model import air_transmitters, transmitters
 from iqflow.model.air_channel import over_the_air
-from iqflow.model.dataset import Dataset
-from iqflow.model.impairments import NONE, Impairments
-from iqflow.model.signals import FRAME_SAMPLES, HEADLINE_SNR_DB, REFERENCE, Task, balanced_frames
+from iqflow.model.signals import REFERENCE, Task
 
 RADIOML_2018 = Task("radioml24", transmitters.RADIOML_2018)
 AIR = Task("air", air_transmitters.AIR, over_the_air)
@@ -19,17 +17,7 @@ def task_of(classes: Sequence[str]) -> Task | None:
     return next((task for task in TASKS.values() if task.classes == tuple(classes)), None)
 
 
-def task_frames(
-    name: str,
-    count: int,
-    *,
-    seed: int | Sequence[int],
-    snr_db: tuple[float, float] = HEADLINE_SNR_DB,
-    length: int = FRAME_SAMPLES,
-    impairments: Impairments = NONE,
-) -> Dataset:
+def find_task(name: str) -> Task:
     if name not in TASKS:
         raise InputError(f"there is no task {name!r}; give one of {', '.join(TASKS)}")
-    return balanced_frames(
-        TASKS[name], count, seed=seed, snr_db=snr_db, length=length, impairments=impairments
-    )
+    return TASKS[name]

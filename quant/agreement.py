@@ -31,7 +31,7 @@ def measure_agreement(original: Graph, amended: Graph, form: InputFormat) -> Agr
     rng = np.random.default_rng(0)
     spread = np.geomspace(0.05, 0.5, _FRAMES)[:, None, None] * (form.high - form.low)
     noise = rng.normal((form.low + form.high) / 2, spread, (_FRAMES, form.length, form.channels))
-    scale, zero_point = np.array(form.per_channel or [(form.scale, form.zero_point)]).T
+    scale, zero_point = form.scales_and_zero_points
     frames = (form.saturate(np.sign(noise) if form.bipolar else np.rint(noise)) - zero_point) * scale
     before, after = (
         np.concatenate([evaluate(graph, batch)[:, 0] for batch in np.split(frames, _FRAMES // _BATCH)])

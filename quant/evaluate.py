@@ -13,10 +13,15 @@ def evaluate(graph: g.Graph, frames: Floats) -> Floats:
     values = {graph.nodes[0]: frames}
     for node in graph.nodes[1:]:
         values[node] = apply(node.op, *(values[source] for source in node.inputs))
-        for source in node.inputs:
-            if graph.readers[source][-1] is node:
-                values.pop(source, None)
+        release(graph, node, values)
     return values[graph.output]
+
+
+def release(graph: g.Graph, node: g.Node, values: dict[g.Node, Floats]) -> None:
+    """Drops the values of which `node` was the last reader."""
+    for source in node.inputs:
+        if graph.readers[source][-1] is node:
+            values.pop(source, None)
 
 
 def apply(op: g.Operator, x: Floats, *others: Floats) -> Floats:

@@ -33,6 +33,11 @@ class Window:
     def is_padded(self, length: int) -> bool:
         return self.pad_left > 0 or self.pad_right(length) > 0
 
+    def reads(self) -> Ints:
+        """(outputs, taps): the position under each tap, which may lie outside the frame."""
+        starts = np.arange(self.count)[:, None] * self.stride - self.pad_left
+        return np.asarray(starts + np.arange(self.kernel) * self.dilation)
+
     def padded_taps(self, length: int) -> NDArray[np.bool_]:
         """Whether each tap falls on padding in some window."""
         first = np.arange(self.kernel) * self.dilation - self.pad_left

@@ -1,6 +1,6 @@
 """A network as fused integer stages: all that the hardware and the golden model know of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from iqflow.quant.codes import Codes, Ints
 from iqflow.quant.ops import Add, Conv, Op, Pool, Source
-from iqflow.quant.rounding import Rounding
+from iqflow.quant.rounding import Floats, Rounding
+from iqflow.quant.sources import select
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class InputFormat:
         return self.low < 0
 
     @property
+    def scales_and_zero_points(self) -> Floats:
+        """Two rows, which broadcast over the channels."""
+        return np.array(self.per_channel or [(self.scale, self.zero_point)]).T
+
+    @property
     def silence(self) -> int:
         """The code nearest to zero."""
         return int(self.quantize(np.zeros((1, self.channels, 1)))[0, 0, 0])
@@ -46,7 +52,7 @@ class InputFormat:
 
     def quantize(self, frames: NDArray[np.floating]) -> Ints:
         """Turns (frames, channels, length) in the model's units into codes, channels last."""
-        scale, zero_point = np.array(self.per_channel or [(self.scale, self.zero_point)]).T
+        scale, zero_point = self.scales_and_zero_points
         level = frames.astype(np.float64).transpose(0, 2, 1) / scale + zero_point
         rounding = Rounding.BIPOLAR if self.bipolar else self.rounding
         return self.saturate(rounding.apply(level.clip(self.low, self.high)))
@@ -97,7 +103,7 @@ class Program:
         return [self.input.codes, *(trace[-1] for trace in self.traces)]
 
     def codes_of(self, source: Source) -> Codes:
-        return _select(self.streams, source)
+        return select(self.streams, (source,))
 
     @property
     def macs_per_frame(self) -> int:
@@ -121,19 +127,20 @@ class Program:
             raise ValueError(f"the last stage gives {logits}, not {len(self.classes)} 32-bit logits")
 
 
-def _select(streams: list[Codes], source: Source) -> Codes:
-    whole, channels = streams[source.stream], slice(source.start, source.stop)
-    return Codes(whole.length, whole.low[channels], whole.high[channels])
+def stated_rms(metadata: Mapping[str, str]) -> float | None:
+    """The level that a model was trained at, if its metadata says."""
+    try:
+        rms = float(metadata.get("input_rms", 0))
+    except ValueError:
+        return None
+    return rms if 0 < rms < np.inf else None
 
 
 def _trace(stage: Stage, streams: list[Codes]) -> Iterator[Codes]:
-    parts = [_select(streams, source) for source in stage.inputs]
-    codes = Codes(
-        parts[0].length, np.concatenate([p.low for p in parts]), np.concatenate([p.high for p in parts])
-    )
+    codes = select(streams, stage.inputs)
     yield codes
     for op in stage.ops:
-        codes = op.output(codes, _select(streams, op.other)) if isinstance(op, Add) else op.output(codes)
+        codes = op.output(codes, select(streams, (op.other,))) if isinstance(op, Add) else op.output(codes)
         yield codes
 
 

@@ -70,7 +70,7 @@ def _streams(
     recording: Recording, golden: list[Ints], sheet: Datasheet
 ) -> Iterator[tuple[str, int, Ints, Ints]]:
     """In the pipeline's order: a name, the first channel, the golden frames, and the recorded values."""
-    names = ["input", *(stage.name for stage in sheet.stages)]
+    names = sheet.stream_names
     for fifo, trace in sorted(
         zip(sheet.fifos, recording.fifos, strict=True), key=lambda pair: pair[0].stream
     ):

@@ -10,6 +10,7 @@ from string import Template
 import numpy as np
 from numpy.typing import NDArray
 
+from iqflow.boards.handover.testbench import input_transfers
 from iqflow.common.errors import ToolError
 from iqflow.hw.datasheet import Datasheet, FifoSheet
 from iqflow.hw.plan.sweep import ceil_div
@@ -17,11 +18,9 @@ from iqflow.hw.plan.timing import transfers_per_frame
 from iqflow.quant.codes import Ints
 from iqflow.quant.program import InputFormat
 from iqflow.sim.probes import Watch, fifo_probes, gauges_of
-from iqflow.sim.verilator import compile_simulator, run_cocotb
+from iqflow.sim.verilator import compile_simulator, run_cocotb, visibility
 
 _CYCLES_WORTH_OPTIMIZING = 600_000
-_PAD_BYTE = 0x5A  # Not zero, so that a core that fails to ignore it is caught.
-# Only these are reachable from cocotb, which leaves Verilator free to optimize the rest.
 _VISIBLE = ("start", "done", "timed_out", "broke_protocol", "run_*")
 
 
@@ -85,16 +84,12 @@ class Harness:
             probes="\n".join(f"        {line}" for line in fifo_probes(sheet)),
             readings="\n".join(f"          {line}" for line in readings),
         )
-        visible = "".join(f'public_flat_rw -module "harness" -var "{name}"\n' for name in _VISIBLE)
-        sources = {"harness.vlt": f"`verilator_config\n{visible}", "core.v": verilog, "harness.sv": text}
+        sources = {"harness.vlt": visibility("harness", _VISIBLE), "core.v": verilog, "harness.sv": text}
         is_long = frames is None or frames * sheet.interval > _CYCLES_WORTH_OPTIMIZING
         self._simulator = compile_simulator("harness", sources, ["-Wno-fatal"], optimize=is_long)
 
     def play(self, codes: Ints, traffic: Traffic) -> Recording:
         """Resets the core and sends it `codes`, (frames, length, channels), back to back."""
-        frames = codes.reshape(len(codes), -1).astype(np.uint8)
-        padding = self.transfers * self.sheet.input_bytes - frames.shape[1]
-        words = np.pad(frames, ((0, 0), (0, padding)), constant_values=_PAD_BYTE)
         watched = [gauge.name for gauge in self._gauges if gauge.watch <= traffic.watch]
         settings = {
             "frames": len(codes),
@@ -107,8 +102,7 @@ class Harness:
         }
         with tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
             folder = Path(scratch)
-            # $fread takes the highest byte first.
-            (folder / "input.bin").write_bytes(words.reshape(-1, self.sheet.input_bytes)[:, ::-1].tobytes())
+            (folder / "input.bin").write_bytes(input_transfers(codes, self.sheet.input_bytes).tobytes())
             variables = {"IQFLOW_RUN": json.dumps(settings)}
             run_cocotb(self._simulator, "harness", "iqflow.sim.testbench", folder, variables)
             return self._read(folder, watched)

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
@@ -55,6 +55,12 @@ def compile_simulator(
     for stale in sorted(simulators, key=_last_used)[:-_MOST_CACHED]:
         stale.unlink(missing_ok=True)
     return cached
+
+
+def visibility(module: str, names: Iterable[str]) -> str:
+    """A .vlt file that lets cocotb reach just these, which leaves Verilator free to optimize the rest."""
+    rules = (f'public_flat_rw -module "{module}" -var "{name}"\n' for name in names)
+    return "`verilator_config\n" + "".join(rules)
 
 
 def run_cocotb(simulator: Path, top: str, module: str, folder: Path, variables: Mapping[str, str]) -> None:

@@ -65,7 +65,7 @@ def _ports(recording: Recording, sheet: Datasheet) -> Iterator[_Wave]:
 
 
 def _stages(recording: Recording, sheet: Datasheet) -> Iterator[_Wave]:
-    for stream, name in enumerate(["input", *(stage.name for stage in sheet.stages)]):
+    for stream, name in enumerate(sheet.stream_names):
         scope = f"s{stream}_{re.sub(r'[^A-Za-z0-9]+', '_', name)[:64]}"
         if stream:
             state = recording.gauges[f"stage{stream - 1}"]

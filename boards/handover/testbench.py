@@ -4,6 +4,7 @@ from importlib import resources
 from string import Template
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.plan.timing import transfers_per_frame
@@ -41,14 +42,18 @@ def bench_vectors(sheet: Datasheet, program: Program, codes: Ints) -> dict[str, 
     return dict(zip(vector_names(sheet.top), texts, strict=True))
 
 
+def input_transfers(codes: Ints, input_bytes: int) -> NDArray[np.uint8]:
+    """Frames of `codes` as (transfers, bytes), each with its highest byte first, as Verilog reads it."""
+    frames = codes.reshape(len(codes), -1).astype(np.uint8)
+    padded = np.pad(frames, ((0, 0), (0, -frames.shape[1] % input_bytes)), constant_values=_PAD_BYTE)
+    return padded.reshape(-1, input_bytes)[:, ::-1]
+
+
 def _stimulus(sheet: Datasheet, program: Program, codes: Ints) -> str:
     transfers = transfers_per_frame(program.input, sheet.input_bytes)
-    frames = codes.reshape(len(codes), -1).astype(np.uint8)
-    padding = transfers * sheet.input_bytes - frames.shape[1]
-    words = np.pad(frames, ((0, 0), (0, padding)), constant_values=_PAD_BYTE).reshape(-1, sheet.input_bytes)
+    words = input_transfers(codes, sheet.input_bytes)
     return "".join(
-        f"{index % transfers == transfers - 1:d}_{word[::-1].tobytes().hex()}\n"
-        for index, word in enumerate(words)
+        f"{index % transfers == transfers - 1:d}_{word.tobytes().hex()}\n" for index, word in enumerate(words)
     )
 
 

@@ -5,13 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from iqflow.hw.plan.products import (
-    AdderProducts,
-    DspProducts,
-    LutProducts,
-    PackedProducts,
-    WinogradProducts,
-)
+from iqflow.hw.plan.products import AdderProducts, DspProducts, LutProducts, PackedProducts, WinogradProducts
 from iqflow.hw.plan.quantities import Bill
 from iqflow.hw.plan.sweep import ceil_div
 from iqflow.hw.plan.units import ArrayUnit

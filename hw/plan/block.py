@@ -96,6 +96,11 @@ def blocks_of(program: Program, *, awaits_frame: bool = False) -> list[Block]:
     ]
 
 
+def uncut_name(name: str) -> str:
+    """Of the compiler's stage that a piece is from: `cut_program` calls them name, name.2, name.3."""
+    return name.partition(".")[0]
+
+
 def cut_program(program: Program, cuts: Sequence[Sequence[int]]) -> Program:
     """The same function, with each stage cut ahead of the operations whose indices `cuts` gives for it."""
     if not any(cuts):

@@ -157,10 +157,8 @@ class StagePlan:
         """First within each bundle, then from one bundle to the next."""
         window = op.window
         if positions > 1:
-            together, limit = (
-                pooled_together(window, positions),
-                min(codes.length, window.count * window.kernel),
-            )
+            together = pooled_together(window, positions)
+            limit = min(codes.length, window.count * window.kernel)
             # Sums of part of a window may wrap around in the total's width, as a slice's do.
             pooled = Codes(ceil_div(limit, together), out.low, out.high)
             yield LanePoolUnit(codes, pooled, lanes, op.reduction, together, limit, positions=positions)

@@ -115,10 +115,8 @@ class Core(wiring.Component):
                 m.d.comb += inner.eq(outer) if member.flow is In else outer.eq(inner)
 
     def _pack(self, m: Module, number: int, queue: Queue, writer: Any, fifo: CreditFifo) -> None:
-        packing, shapes = (
-            queue.link.packing,
-            (writer.o.payload.shape().elem_shape, shape_of(queue.link.codes)),
-        )
+        packing = queue.link.packing
+        shapes = (writer.o.payload.shape().elem_shape, shape_of(queue.link.codes))
         packer = Gatherer(packing, *shapes) if isinstance(packing, Gathering) else Packer(packing, *shapes)
         m.submodules[f"packer{number}"] = packer
         wiring.connect(m, packer.o, fifo.i)

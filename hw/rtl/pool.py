@@ -24,10 +24,8 @@ class RunningPool(Inline[RunningUnit]):
     def elaborate(self, platform: object) -> Module:
         m, unit, valid, shape = Module(), self.unit, self.i.valid, shape_of(self.unit.out)
         ends_position = valid & Player(m, valid, unit.chunks, "chunk").last
-        position, positions = (
-            Player(m, ends_position, unit.codes.length, "position"),
-            np.arange(unit.codes.length),
-        )
+        position = Player(m, ends_position, unit.codes.length, "position")
+        positions = np.arange(unit.codes.length)
         opens = position.play(positions % unit.window.kernel == 0, "opens")
         m.d.sync += self.o.valid.eq(valid & position.play(np.isin(positions, unit.closing), "closes"))
 
@@ -54,10 +52,8 @@ class LanePool(Inline[LanePoolUnit]):
         values = list(self.i.payload)
         if unit.masks:
             is_short = bundle.play(bundles == unit.closing[-1], "is_short")
-            neutral, real = (
-                unit.codes.span[0] * (unit.reduction is Reduction.MAX),
-                unit.limit % unit.positions,
-            )
+            neutral = unit.codes.span[0] * (unit.reduction is Reduction.MAX)
+            real = unit.limit % unit.positions
             values[real * unit.lanes :] = [Mux(is_short, neutral, x) for x in values[real * unit.lanes :]]
             values = [register(m, value, "masked") for value in values]
         size = unit.together * unit.lanes

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from iqflow.api.exam import generated_exam, recorded_exam
+from iqflow.api.exam import Exam, generated_exam, recorded_exam
 from iqflow.api.folder import ACCURACY, BuildFolder
 from iqflow.common.progress import log
+from iqflow.model.dataset import Floats, Indices
 from iqflow.model.evaluation import Score
 from iqflow.model.sources import in_headline_range
 from iqflow.page.records import Accuracy
@@ -28,18 +29,22 @@ def score_build(built: BuildFolder, data: Path | None) -> Accuracy:
         (run_logits(program, program.input.quantize(batch.frames)).argmax(1), batch.labels, batch.snr_db)
         for batch in exam.batches
     ]
-    answers, labels, snr_db = (np.concatenate(column) for column in zip(*parts, strict=True))
+    found = accuracy_of(exam, len(program.classes), *map(np.concatenate, zip(*parts, strict=True)))
+    built.write_result(ACCURACY, asdict(found))
+    return found
+
+
+def accuracy_of(exam: Exam, classes: int, answers: Indices, labels: Indices, snr_db: Floats) -> Accuracy:
     score, headline = Score(answers == labels, labels, snr_db), in_headline_range(snr_db)
-    confusion = np.zeros((len(program.classes),) * 2, np.int64)
+    confusion = np.zeros((classes, classes), np.int64)
     np.add.at(confusion, (labels[headline], answers[headline]), 1)
     known = snr_db[headline & np.isfinite(snr_db)]
-    found = Accuracy(
+    return Accuracy(
         source=exam.description,
         accuracy=score.take(headline).accuracy,
         frames=int(headline.sum()),
         snr_db=(float(known.min()), float(known.max())) if len(known) else None,
         accuracy_by_snr=score.by_snr(),
         confusion=confusion.tolist(),
+        unseen=exam.is_unseen,
     )
-    built.write_result(ACCURACY, asdict(found))
-    return found

@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from iqflow.api.folder import HOST_HEAD, HOST_TAIL, MODEL, PROGRAM, VERILOG, write_build
-from iqflow.api.models import Model, PathLike, find_model, load_split
+from iqflow.api.models import Model, find_model, load_split
 from iqflow.api.planning import Goal, Planner
 from iqflow.api.result import Result, speed_lines, table
 from iqflow.boards.catalog import DEFAULT_BOARD
 from iqflow.common.errors import InputError
-from iqflow.common.files import read_bytes
+from iqflow.common.files import PathLike, read_bytes
 from iqflow.common.progress import log
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.plan.cost import design_cost

@@ -12,14 +12,15 @@ from pathlib import Path
 from iqflow.api.classify_bursts import Engine, Receiver, classify_bursts
 from iqflow.api.folder import BUILD, BuildFolder
 from iqflow.api.live import LiveInput, classify_live
-from iqflow.api.models import Model, PathLike, load_model
+from iqflow.api.models import Model, load_model
 from iqflow.api.planning import Goal, Planner
 from iqflow.api.result import Result
 from iqflow.api.stimulus import CaptureCodes
 from iqflow.api.target import SIMULATED, talking_to
 from iqflow.api.timeline import check_destination, write_timeline
-from iqflow.api.verdict import verdict, whole_model
+from iqflow.api.verdict import verdict
 from iqflow.common.errors import InputError
+from iqflow.common.files import PathLike
 from iqflow.common.progress import log, track
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.verilog import TOP, core_verilog
@@ -127,7 +128,7 @@ def _build_folder(model: Model, *, is_described: bool) -> BuildFolder | None:
         raise InputError(
             f"the classes and input format of {model} were fixed when it was built; leave them out"
         )
-    return whole_model(BuildFolder.open(Path(model)))
+    return BuildFolder.open_whole(Path(model))
 
 
 def _why_no_bursts(source: CaptureCodes | LiveInput, *, level: str, bursts: bool, logits: bool) -> str | None:

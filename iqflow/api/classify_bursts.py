@@ -12,8 +12,9 @@ from scipy.special import softmax
 from iqflow.api.result import Result
 from iqflow.api.stimulus import CaptureCodes
 from iqflow.api.timeline import FORMAT, as_row, as_table
-from iqflow.api.verdict import Ticker, verdict
+from iqflow.api.verdict import verdict
 from iqflow.common.errors import InputError
+from iqflow.common.progress import Ticker
 from iqflow.model.keying import Reals
 from iqflow.model.level import to_model_units
 from iqflow.model.scanning import Piece, scan

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from iqflow.api.result import Result, printable, table
+from iqflow.api.result import Result, table
 from iqflow.common.errors import InputError
+from iqflow.common.files import PathLike
 from iqflow.common.progress import log
+from iqflow.common.text import printable
 from iqflow.model.arrays import Array, locate_npy
 from iqflow.model.capture import Capture
 from iqflow.model.captures import Excerpt
@@ -23,13 +25,10 @@ from iqflow.model.readers.signal_files import open_signals
 from iqflow.model.readers.table import Table
 from iqflow.model.survey import survey_captures, survey_frames
 
-if TYPE_CHECKING:  # That module loads the whole compiler.
-    from iqflow.api.models import PathLike
-
 _Facts = dict[str, Any]
 
 
-def data_info(file: "PathLike", *, format: str | None = None, length: int = USUAL_LENGTH) -> Result:
+def data_info(file: PathLike, *, format: str | None = None, length: int = USUAL_LENGTH) -> Result:
     """A file's format, `samples`, `sample_rate` and level, and for a dataset its `frames` and `classes`.
 
     `format` overrides the file's name. `length` is that of the frames cut from labelled recordings.

@@ -4,25 +4,22 @@ import math
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from iqflow.api.result import Result
 from iqflow.common.errors import InputError
+from iqflow.common.files import PathLike
 from iqflow.model.grid import SWEEP_SNR_DB, Grid, Purpose, snr_steps
 from iqflow.model.impairments import Impairments
 from iqflow.model.labels import places_among
 from iqflow.model.signals import FRAME_SAMPLES, Task
-from iqflow.model.tasks import TASKS
+from iqflow.model.tasks import find_task
 from iqflow.model.writers import write_frames
-
-if TYPE_CHECKING:  # That module loads the whole compiler.
-    from iqflow.api.models import PathLike
 
 _FRAMES_PER_CELL = 10
 
 
 def data_synth(
-    out: "PathLike",
+    out: PathLike,
     *,
     task: str = "reference",
     classes: Sequence[str] | None = None,
@@ -38,15 +35,14 @@ def data_synth(
     Each of the `classes`, by default all, has an equal share of the `frames` at each 2 dB step of `snr_db`.
     `sample_rate` is only noted in the file. The `impairments` are the fields of `Impairments`.
     """
-    if task not in TASKS:
-        raise InputError(f"there is no task {task!r}; give one of {', '.join(TASKS)}")
+    source = find_task(task)
     if sample_rate is not None and not 0 < sample_rate < math.inf:
         raise InputError(
             f"a sample rate of {sample_rate} is not possible; give samples per second, such as 2e6"
         )
-    names = _chosen(TASKS[task], classes)
+    names = _chosen(source, classes)
     count = _FRAMES_PER_CELL * len(names) * len(snr_steps(snr_db)) if frames is None else frames
-    grid = Grid(TASKS[task], names, count, length, snr_db, seed, Purpose.FILE, Impairments(**impairments))
+    grid = Grid(source, names, count, length, snr_db, seed, Purpose.FILE, Impairments(**impairments))
     _require_room(Path(out), 8 * count * length)
     files = write_frames(Path(out), grid, sample_rate)
     content = {

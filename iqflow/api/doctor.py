@@ -10,8 +10,9 @@ from importlib.util import find_spec
 
 from tabulate import tabulate
 
-from iqflow.api.result import Result, printable
+from iqflow.api.result import Result
 from iqflow.common.errors import ToolError
+from iqflow.common.text import printable
 from iqflow.common.tools import (
     OLDEST_VERILATOR,
     cache_folder,

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from iqflow.api.folder import BuildFolder
-from iqflow.api.models import PathLike
 from iqflow.api.result import Result
 from iqflow.api.target import emulated
 from iqflow.common.errors import InputError
+from iqflow.common.files import PathLike
 from iqflow.common.progress import log
 from iqflow.sim.shell.line import Noise
 

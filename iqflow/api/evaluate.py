@@ -1,17 +1,22 @@
 """Accuracy by SNR and by class, for a model's float, QAT and integer forms side by side."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from iqflow.api.accuracy import accuracy_of
 from iqflow.api.exam import generated_exam, recorded_exam
+from iqflow.api.folder import ACCURACY
 from iqflow.api.forms import FLOAT, INTEGER, QAT, Forms
-from iqflow.api.models import PathLike
-from iqflow.api.result import Result, printable, table
+from iqflow.api.result import Result, table
 from iqflow.common.errors import InputError
+from iqflow.common.files import PathLike
+from iqflow.common.progress import log
+from iqflow.common.text import printable
 from iqflow.model.evaluation import class_groups, snr_groups
 from iqflow.model.sources import in_headline_range
 
@@ -36,6 +41,7 @@ def evaluate(
     The `frames` are newly generated from `seed`, or taken from the labelled `data`, within `snr_db` if given.
     "accuracy", "by_class" and "confusion" are over those at 10 to 30 dB, or over all if there are none.
     `float_model` is an ONNX file to stand as the float form. See `classify` for `level`.
+    A build folder keeps the integer form's scores as accuracy.json, for its report.
     """
     if frames is not None and frames < 1:
         raise InputError(f"cannot score {frames} frames; give 1 or more")
@@ -58,10 +64,13 @@ def evaluate(
         shares = {form: float(np.mean(each[rows] == labels[rows])) for form, each in winners.items()}
         return {"frames": int(rows.sum()), **{form: shares.get(form) for form in _TITLES}}
 
-    confusion = np.zeros((len(program.classes),) * 2, np.int64)
-    np.add.at(confusion, (labels[headline], winners[INTEGER][headline]), 1)
     by_class = {name: rows & headline for name, rows in class_groups(labels, program.classes).items()}
-    known = snrs[headline & np.isfinite(snrs)]
+    found = accuracy_of(exam, len(program.classes), winners[INTEGER], labels, snrs)
+    if forms.built:
+        try:
+            forms.built.write_result(ACCURACY, asdict(found))
+        except InputError as error:  # The scores are still worth printing.
+            log.warning("%s", error)
     content = {
         "format": FORMAT,
         "frames": len(labels),
@@ -70,12 +79,12 @@ def evaluate(
         "float_origin": forms.float_origin,
         "classes": list(program.classes),
         "left_out": list(exam.left_out),
-        "headline_snr_db": [float(known.min()), float(known.max())] if len(known) else None,
+        "headline_snr_db": found.snr_db and list(found.snr_db),
         "accuracy": scored(headline),
         "overall": scored(np.ones(len(labels), np.bool_)),
         "by_snr": {name: scored(rows) for name, rows in snr_groups(snrs).items()},
         "by_class": {name: scored(rows) for name, rows in by_class.items() if rows.any()},
-        "confusion": confusion.tolist(),
+        "confusion": found.confusion,
         "qat_agrees_with_integer": float(np.mean(winners[QAT] == winners[INTEGER])),
     }
     return Result(content, _describe(content))

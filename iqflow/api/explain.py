@@ -1,7 +1,8 @@
 """What the compiler makes of a model."""
 
 from iqflow.api.models import Model, load_model
-from iqflow.api.result import Result, printable
+from iqflow.api.result import Result
+from iqflow.common.text import printable
 
 
 def explain(model: Model, *, input_format: str | None = None) -> Result:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from iqflow.api.folder import BuildFolder
-from iqflow.api.models import PathLike
 from iqflow.api.result import Result
 from iqflow.api.stimulus import generated_codes
 from iqflow.api.target import board_of
@@ -11,7 +10,8 @@ from iqflow.boards.handover.bundle import bundle
 from iqflow.boards.handover.fusesoc import core_name
 from iqflow.boards.handover.vivado import VIVADO_FAMILIES
 from iqflow.common.errors import InputError
-from iqflow.common.files import write_bytes
+from iqflow.common.files import PathLike, write_bytes
+from iqflow.hw.family import ICE40
 
 DEFAULT_FRAMES = 4
 MOST_FRAMES = 1000  # The testbench holds them all in memory.
@@ -40,6 +40,8 @@ def export(folder: PathLike, out: PathLike | None = None, *, frames: int = DEFAU
         f"testbench:  iverilog -o tb {top}_tb.v {top}.v && vvp tb",
         f"FuseSoC:    fusesoc --cores-root . run --target sim {core_name(top)}",
         f"Vivado:     {vivado}",
+        *["Yosys:      run synth_ice40 without -dsp, which breaks the core's DSP cells"]
+        * (board.family is ICE40),
     ]
     content = {"top": top, "folder": str(target), "files": list(files), "frames": frames}
     return Result(content, "\n".join(lines))

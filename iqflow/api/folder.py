@@ -24,12 +24,11 @@ PROGRAM = "stages.bin"
 BUILD = "build.json"
 HOST_HEAD, HOST_TAIL = "host_head.onnx", "host_tail.onnx"
 TRAIN, ACCURACY, SIM, TRACE, SYNTH = "train.json", "accuracy.json", "sim.json", "trace.json", "synth.json"
+TUNE = "tune.json"
 WAVES = "waves.fst"
 REPORT = "report.html"
-_MEASURED = (
-    *(ACCURACY, SIM, TRACE, WAVES, "tune.json"),
-    *(SYNTH, "nextpnr.json", "yosys.log", "nextpnr.log", *BITSTREAMS.values()),
-)
+SYNTHESIZED = ("nextpnr.json", "yosys.log", "nextpnr.log", *BITSTREAMS.values())  # Beside `SYNTH`.
+_MEASURED = (ACCURACY, SIM, TRACE, WAVES, TUNE, SYNTH, *SYNTHESIZED)
 
 _DAMAGE = (ValueError, LookupError, TypeError, RecursionError)
 
@@ -125,6 +124,17 @@ class BuildFolder:
             raise InputError(f"the build in {path} is damaged ({error}); {again}") from error
         return cls(path, header.board, header.assumed_clock_mhz, sheet, program, verilog, header.host)
 
+    @classmethod
+    def open_whole(cls, path: Path) -> "BuildFolder":
+        """Refuses a core that is only part of its model, as its outputs are not the model's classes."""
+        built = cls.open(path)
+        if built.host:
+            raise InputError(
+                f"{path} was built with --split-host, so its core alone cannot name a class; run "
+                f"{' and '.join(built.host)} around the core yourself, or build a model that fits whole"
+            )
+        return built
+
     @property
     def verilog_sha256(self) -> str:
         return digest(self.verilog.encode())
@@ -132,12 +142,20 @@ class BuildFolder:
     def write_result(self, name: str, content: Mapping[str, Any]) -> dict[str, Any]:
         return self.write_results({name: content})[name]
 
-    def write_results(self, results: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-        """Stamps each with this Verilog's digest. A report on other Verilog goes."""
+    def write_results(
+        self, results: Mapping[str, Mapping[str, Any]], files: Mapping[str, bytes | None] | None = None
+    ) -> dict[str, dict[str, Any]]:
+        """All or nothing, each stamped with this Verilog's digest. A report on other Verilog goes.
+
+        `files` belong with the results, and those that are None are removed.
+        """
         stamp = self.verilog_sha256
         stored = {name: {"format": FORMAT, **each, "verilog_sha256": stamp} for name, each in results.items()}
-        obsolete = [] if stamp.encode() in (_content(self.path / REPORT) or b"") else [REPORT]
-        write_together(self.path, {name: json_bytes(each) for name, each in stored.items()}, obsolete)
+        wanted = {**(files or {}), **{name: json_bytes(each) for name, each in stored.items()}}
+        if stamp.encode() not in (_content(self.path / REPORT) or b""):
+            wanted[REPORT] = None
+        present = {name: content for name, content in wanted.items() if content is not None}
+        write_together(self.path, present, wanted.keys() - present.keys())
         return stored
 
     def read_result(self, name: str, kind: type[Record]) -> Record | Absence:

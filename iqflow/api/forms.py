@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from iqflow.api.folder import BUILD, MODEL, BuildFolder
-from iqflow.api.models import PathLike, find_model, load_model
+from iqflow.api.folder import BUILD, MODEL, TRAIN, BuildFolder
+from iqflow.api.models import find_model, load_model
 from iqflow.api.unrounded import unrounded
 from iqflow.common.errors import InputError
+from iqflow.common.files import PathLike
 from iqflow.common.progress import log
 from iqflow.model.dataset import Floats, Indices
 from iqflow.model.evaluation import logits_of, predict
@@ -22,7 +23,6 @@ from iqflow.quant.ptq.source import Network
 
 FLOAT, QAT, INTEGER = "float", "qat", "integer"
 
-_TRAINING = "train.json"
 _BATCH = 16
 
 Predictor = Callable[[Floats], Indices]
@@ -33,13 +33,16 @@ class Forms:
     program: Program
     predictors: Mapping[str, Predictor]  # They take frames (N, 2, length) in the model's units.
     float_origin: str | None  # What stands as the float form, in words.
+    built: BuildFolder | None  # The build that `program` is from, if it is from one.
 
     @classmethod
     def open(cls, model: PathLike, classes: Sequence[str] | None, float_model: PathLike | None) -> "Forms":
         is_folder = (Path(model) / MODEL).is_file()
         path = Path(model) / MODEL if is_folder else find_model(model)
-        is_training = path.name == MODEL and path.with_name(_TRAINING).is_file()
-        program = _program(path, classes, is_built=is_folder and not is_training)
+        is_training = path.name == MODEL and path.with_name(TRAIN).is_file()
+        built = _build_in(path.parent, is_training=is_training) if is_folder and classes is None else None
+        program = built.program if built else load_model(path, classes=classes).program
+        _require_iq(program)
         network = Network.read(path)
         predictors = {
             QAT: partial(_graph_winners, network.graph),
@@ -48,29 +51,35 @@ class Forms:
         trained = _trained(path.parent, program) if is_training else {}
         if float_model is not None:
             twin = partial(_graph_winners, _float_graph(Path(float_model), program))
-            return cls(program, {**predictors, **trained, FLOAT: twin}, Path(float_model).name)
+            return cls(program, {**predictors, **trained, FLOAT: twin}, Path(float_model).name, built)
         if trained:
-            return cls(program, {**predictors, **trained}, "the float twin that training kept")
+            return cls(program, {**predictors, **trained}, "the float twin that training kept", built)
         if (graph := unrounded(network.proto)) is None:
-            return cls(program, predictors, None)
+            return cls(program, predictors, None, built)
         origin = "the model's own weights with no rounding, as no float twin is at hand"
-        return cls(program, {**predictors, FLOAT: partial(_graph_winners, graph)}, origin)
+        return cls(program, {**predictors, FLOAT: partial(_graph_winners, graph)}, origin, built)
 
 
-def _program(path: Path, classes: Sequence[str] | None, *, is_built: bool) -> Program:
-    if is_built and classes is None and path.with_name(BUILD).is_file():
-        built = BuildFolder.open(path.parent)
-        if built.host:
-            raise InputError(f"{path.parent} holds only a part of its model; give the whole QONNX file")
-        program = built.program
-    else:
-        program = load_model(path, classes=classes).program
+def _build_in(folder: Path, *, is_training: bool) -> BuildFolder | None:
+    if not (folder / BUILD).is_file():
+        return None
+    try:
+        built = BuildFolder.open(folder)
+    except InputError:
+        if is_training:  # A newer training has replaced the model that was built.
+            return None
+        raise
+    if built.host:
+        raise InputError(f"{folder} holds only a part of its model; give the whole QONNX file")
+    return built
+
+
+def _require_iq(program: Program) -> None:
     if program.input.channels != 2:
         raise InputError(
             f"the model takes {program.input.channels} × {program.input.length} values, not I and Q, so it "
             "cannot be scored on signals; get its answers with `iqflow classify --json`"
         )
-    return program
 
 
 def _trained(folder: Path, program: Program) -> dict[str, Predictor]:

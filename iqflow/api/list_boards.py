@@ -3,10 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
-from iqflow.api.models import PathLike
-from iqflow.api.result import Result, printable, table
+from iqflow.api.result import Result, table
 from iqflow.boards.board import Board
 from iqflow.boards.catalog import find_board, shipped_boards
+from iqflow.common.files import PathLike
+from iqflow.common.text import printable
 
 
 def list_boards(board: PathLike | None = None) -> Result:

@@ -6,11 +6,13 @@ from itertools import count
 from pathlib import Path
 
 from iqflow.api.folder import BuildFolder
-from iqflow.api.models import PathLike
-from iqflow.api.result import Result, printable
+from iqflow.api.result import Result
 from iqflow.api.target import talking_to
-from iqflow.api.verdict import Ticker, verdict, whole_model
+from iqflow.api.verdict import verdict
 from iqflow.common.errors import InputError
+from iqflow.common.files import PathLike
+from iqflow.common.progress import Ticker
+from iqflow.common.text import printable
 
 
 def listen(
@@ -27,7 +29,7 @@ def listen(
     """
     if frames is not None and frames < 1:
         raise InputError(f"cannot read {frames} results; give 1 or more")
-    built, counts, ticker = whole_model(BuildFolder.open(Path(folder))), Counter[str](), Ticker()
+    built, counts, ticker = BuildFolder.open_whole(Path(folder)), Counter[str](), Ticker()
     seen = dropped = 0
     with talking_to(port, built.program, built, baud, timeout) as board, suppress(KeyboardInterrupt):
         for _ in range(frames) if frames else count():

@@ -9,10 +9,12 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from iqflow.api.result import Result, printable
+from iqflow.api.result import Result
 from iqflow.api.stimulus import model_input
-from iqflow.api.verdict import Ticker, verdict
+from iqflow.api.verdict import verdict
 from iqflow.common.errors import InputError
+from iqflow.common.progress import Ticker
+from iqflow.common.text import printable
 from iqflow.model.families import NOISE
 from iqflow.model.file_names import format_by_alias
 from iqflow.model.framing import power_of

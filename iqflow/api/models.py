@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from iqflow.common.errors import InputError
+from iqflow.common.files import PathLike
 from iqflow.common.progress import log
 from iqflow.model.catalog import shipped_model, shipped_names
 from iqflow.quant.compiler import Compiled, compile_model
@@ -14,7 +15,6 @@ from iqflow.quant.host.split import Split, split_for_host
 if TYPE_CHECKING:
     from torch import nn
 
-PathLike: TypeAlias = str | os.PathLike[str]
 Model: TypeAlias = "PathLike | nn.Module"
 
 

@@ -11,6 +11,7 @@ from iqflow.api.result import Result, speed_lines, table
 from iqflow.boards.catalog import DEFAULT_BOARD
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.plan.baseline import unfused
+from iqflow.hw.plan.block import uncut_name
 from iqflow.hw.plan.cost import design_cost, part_costs, stage_costs
 from iqflow.hw.plan.design import Design, PlacedStage, least_interval
 from iqflow.hw.plan.front import pareto_front
@@ -99,19 +100,16 @@ def _bottleneck(design: Design) -> list[str]:
     """All that is busy for the whole interval."""
     if design.turns:
         rounds = [(design.stages[turn[0]], design.stages[turn[-1]]) for turn in design.turns]
-        return [
-            max(rounds, key=lambda ends: ends[1].timing.last_step - ends[0].timing.first_step)[
-                0
-            ].plan.stage.name
-        ]
+        first, _ = max(rounds, key=lambda ends: ends[1].timing.last_step - ends[0].timing.first_step)
+        return [first.plan.stage.name]
     names = [each.stage.name for each in design.plans if each.cycles == design.interval]
     return names + ["ports"] * (least_interval(design.program, design.input_bytes) == design.interval)
 
 
 def _point(name: str, design: Design, ceilings: Ceilings | None) -> dict[str, Any]:
-    """Of the compiler's stage `name`, whose pieces are called name.2, name.3 and so on."""
+    """Of the compiler's stage `name`, with all its pieces."""
     pieces: list[PlacedStage] = [
-        stage for stage in design.stages if stage.plan.stage.name.split(".")[0] == name
+        stage for stage in design.stages if uncut_name(stage.plan.stage.name) == name
     ]
     return asdict(RooflinePoint.of(pieces, design.interval, ceilings))
 

@@ -4,9 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from iqflow.api.folder import BuildFolder
-from iqflow.api.models import PathLike
 from iqflow.api.result import Result
 from iqflow.api.target import synthesis_of, talking_to
+from iqflow.common.files import PathLike
 
 
 def probe(folder: PathLike, port: str, *, baud: int | None = None, timeout: float | None = None) -> Result:

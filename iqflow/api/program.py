@@ -3,13 +3,12 @@
 from pathlib import Path
 
 from iqflow.api.folder import BuildFolder, digest
-from iqflow.api.models import PathLike
 from iqflow.api.result import Result
 from iqflow.api.target import board_of, synthesis_of
 from iqflow.boards.bitstream import BITSTREAMS
 from iqflow.boards.host.loader import load
 from iqflow.common.errors import InputError
-from iqflow.common.files import read_bytes
+from iqflow.common.files import PathLike, read_bytes
 from iqflow.common.progress import waiting
 
 

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 
 from iqflow.api.calibration_data import CALIBRATION_FRAMES, CHECK_FRAMES, FEWEST_FRAMES, load_sample
 from iqflow.api.folder import BUILD, MODEL
-from iqflow.api.models import Model, PathLike, find_model
-from iqflow.api.result import Result, printable
+from iqflow.api.models import Model, find_model
+from iqflow.api.result import Result
 from iqflow.common.errors import InputError
-from iqflow.common.files import write_bytes
+from iqflow.common.files import PathLike, write_bytes
 from iqflow.common.progress import log, waiting
+from iqflow.common.text import printable
 from iqflow.quant.codes import Ints
 from iqflow.quant.compiler import compile_model
 from iqflow.quant.ptq.convert import convert

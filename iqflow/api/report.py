@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from iqflow.api.folder import ACCURACY, BUILD, REPORT, SIM, SYNTH, TRACE, TRAIN, VERILOG, BuildFolder
-from iqflow.api.models import PathLike
 from iqflow.api.result import Result
 from iqflow.api.target import board_of
 from iqflow.common.errors import InputError
-from iqflow.common.files import write_bytes
+from iqflow.common.files import PathLike, write_bytes
 from iqflow.page.findings import Findings
 from iqflow.page.records import Absence, Accuracy, Build, Simulation, Synthesis, Trace, Training
 from iqflow.page.render import render

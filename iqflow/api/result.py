@@ -7,8 +7,6 @@ from tabulate import tabulate
 
 from iqflow.common.text import printable
 
-__all__ = ["Result", "printable", "speed_lines", "table"]
-
 
 class Result(dict[str, Any]):
     """The command's JSON as a dictionary. As a string, it is what the command prints."""

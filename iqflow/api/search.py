@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from iqflow.api.folder import MODEL
-from iqflow.api.models import PathLike
 from iqflow.api.planning import Goal
 from iqflow.api.result import Result, table
 from iqflow.api.search_space import name_of, network_at, opening_points, smallest_point, suggest
@@ -20,7 +19,7 @@ from iqflow.api.search_study import JOURNAL, NAME, TRIALS, Claim, SharedStudy
 from iqflow.api.search_trial import RECIPE, MisfitError, OutOfTimeError, Trials
 from iqflow.boards.catalog import DEFAULT_BOARD
 from iqflow.common.errors import InputError
-from iqflow.common.files import write_json
+from iqflow.common.files import PathLike, write_json
 from iqflow.common.progress import log
 from iqflow.model.config import Config, Hardware, Network
 from iqflow.model.config_file import as_table, load_config
@@ -183,8 +182,7 @@ def _describe(content: Mapping[str, Any], folder: Path, data: PathLike | None) -
         ]
         for trial in content["front"]
     ]
-    again = f"iqflow train --config {folder / content['front'][-1]['recipe']}" + f" --data {data}" * bool(
-        data
-    )
+    again = f"iqflow train --config {folder / content['front'][-1]['recipe']}"
+    again += f" --data {data}" if data else ""
     front = table(["front: widths, bits", "accuracy", "area", "LUT", "FF", "DSP", "BRAM", "latency"], rows)
     return f"{front}\n\n{tally}\nin full:    {again} -o DIR"

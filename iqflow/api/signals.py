@@ -2,8 +2,8 @@
 
 from iqflow.model.dataset import Dataset
 from iqflow.model.impairments import NONE, Impairments
-from iqflow.model.signals import FRAME_SAMPLES, HEADLINE_SNR_DB
-from iqflow.model.tasks import task_frames
+from iqflow.model.signals import FRAME_SAMPLES, HEADLINE_SNR_DB, balanced_frames
+from iqflow.model.tasks import find_task
 
 
 def signals(
@@ -19,4 +19,6 @@ def signals(
 
     `task` is "reference", "radioml24" or "air".
     """
-    return task_frames(task, count, seed=seed, snr_db=snr_db, length=length, impairments=impairments)
+    return balanced_frames(
+        find_task(task), count, seed=seed, snr_db=snr_db, length=length, impairments=impairments
+    )

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from iqflow.api.folder import HOST_HEAD, SIM, TRACE, WAVES, BuildFolder
-from iqflow.api.models import PathLike
-from iqflow.api.result import Result, printable, speed_lines, table
+from iqflow.api.result import Result, speed_lines, table
 from iqflow.api.stimulus import CaptureCodes, generated_codes
 from iqflow.api.target import board_of
 from iqflow.common.errors import InputError
+from iqflow.common.files import PathLike
+from iqflow.common.text import printable
 from iqflow.page.records import Sample, Trace
 from iqflow.quant.codes import Ints
 from iqflow.sim.measure import Figures

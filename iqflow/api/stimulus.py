@@ -14,7 +14,7 @@ from iqflow.model.level import Level, ModelInput, choose_level, to_model_units
 from iqflow.model.signals import reference_frames
 from iqflow.model.silence import silent_frames
 from iqflow.quant.codes import Ints
-from iqflow.quant.program import Program
+from iqflow.quant.program import Program, stated_rms
 
 _SEED = 2**31 - 1  # No training draws its frames from it.
 _EXTREMES = 4
@@ -77,10 +77,4 @@ def _shape(program: Program) -> tuple[int, int]:
 
 def model_input(program: Program) -> ModelInput:
     source = program.input
-    try:
-        rms = float(program.metadata.get("input_rms", 0))
-    except ValueError:
-        rms = 0
-    return ModelInput(
-        source.scale, source.zero_point, source.low, source.high, rms if 0 < rms < np.inf else None
-    )
+    return ModelInput(source.scale, source.zero_point, source.low, source.high, stated_rms(program.metadata))

@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from iqflow.api.folder import BUILD, MODEL, BuildFolder, digest
+from iqflow.api.folder import BUILD, MODEL, SYNTH, BuildFolder
 from iqflow.api.stimulus import generated_codes, model_input
 from iqflow.boards.board import DEFAULT_BAUD, Board
 from iqflow.boards.catalog import DEFAULT_BOARD, find_board
+from iqflow.boards.description import parse_board
 from iqflow.boards.host.client import DEFAULT_TIMEOUT, Client, connect
 from iqflow.boards.radio.gain import Gain
 from iqflow.boards.shell.spec import ShellSpec, plan_shell, program_digest
@@ -20,7 +21,6 @@ from iqflow.quant.program import Program
 from iqflow.sim.shell.board import SimulatedBoard, simulated_board
 from iqflow.sim.shell.line import Noise
 
-SYNTH = "synth.json"
 SIMULATED = "shell"
 
 _SIMULATOR_TIMEOUT = 600
@@ -31,7 +31,7 @@ def board_of(built: BuildFolder) -> Board:
     stored = json.loads(read_bytes(built.path / BUILD)).get("board_spec")
     if stored is None:
         return find_board(built.board)
-    return Board.from_json(stored, f"the board in {built.path / BUILD}")
+    return parse_board(stored, f"the board in {built.path / BUILD}")
 
 
 def shell_for(built: BuildFolder, board: Board, radio: int | None = None) -> ShellSpec:
@@ -53,7 +53,7 @@ def synthesis_of(built: BuildFolder) -> dict[str, Any]:
     """synth.json, or nothing if it is missing or is about other Verilog."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         stored: dict[str, Any] = json.loads((built.path / SYNTH).read_bytes())
-        if stored["verilog_sha256"] == digest(built.verilog.encode()):
+        if stored["verilog_sha256"] == built.verilog_sha256:
             return stored
     return {}
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from iqflow.api.folder import MODEL
-from iqflow.api.models import PathLike
 from iqflow.api.result import Result
+from iqflow.common.files import PathLike
 from iqflow.model import training
 
 

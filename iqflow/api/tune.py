@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from iqflow.api.build import protect, write_design
-from iqflow.api.folder import BuildFolder
-from iqflow.api.models import Model, PathLike, load_split
+from iqflow.api.folder import TUNE, BuildFolder
+from iqflow.api.models import Model, load_split
 from iqflow.api.planning import Goal, Planner
 from iqflow.api.result import Result, table
 from iqflow.boards.catalog import DEFAULT_BOARD
 from iqflow.boards.measured import Meter
 from iqflow.boards.tuning import StageAreas, Trial, runners_up
 from iqflow.common.errors import InputError
+from iqflow.common.files import PathLike
 from iqflow.common.progress import log, waiting
 from iqflow.hw.plan.design import Design
 from iqflow.hw.plan.request import Request
@@ -98,9 +99,7 @@ def tune(
         best.design, split, replace(goal, clock_mhz=best.fmax_mhz or goal.clock_mhz), Path(out)
     )
     rows = [_row(trial, meets(trial), trial is best) for trial in trials.values()]
-    stored = BuildFolder.open(Path(out)).write_result(
-        "tune.json", {"candidates": rows, "tool_runs": meter.runs}
-    )
+    stored = BuildFolder.open(Path(out)).write_result(TUNE, {"candidates": rows, "tool_runs": meter.runs})
     return Result(stored, f"{_describe(rows)}\n\n{built}")
 
 

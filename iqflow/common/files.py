@@ -8,9 +8,11 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from iqflow.common.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
 
 
 @contextmanager

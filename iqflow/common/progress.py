@@ -45,3 +45,15 @@ def waiting(label: str) -> Iterator[None]:
         yield
     finally:
         done.set()
+
+
+class Ticker:
+    """Logs a line a second, however many it is given."""
+
+    def __init__(self) -> None:
+        self._said = time.monotonic()
+
+    def say(self, line: str) -> None:
+        if time.monotonic() - self._said >= 1:
+            self._said = time.monotonic()
+            log.info("%s", line)

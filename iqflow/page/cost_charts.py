@@ -40,11 +40,9 @@ def roofline_chart(layers: Sequence[Layer], ceilings: Ceilings | None) -> Figure
     (left, bottom), (right, top) = points.min(0) / (3, 2), points.max(0) * (4, 2.5)
     if ceilings:
         ridge = ceilings.macs_per_cycle / ceilings.bytes_per_cycle
-        left, right, top = (
-            min(left, ridge / 3),
-            max(right, ridge * 3),
-            max(top, ceilings.macs_per_cycle * 2.5),
-        )
+        left = min(left, ridge / 3)
+        right = max(right, ridge * 3)
+        top = max(top, ceilings.macs_per_cycle * 2.5)
         across = np.array([left, ridge, right])
         axes.plot(across, np.minimum(across * ceilings.bytes_per_cycle, ceilings.macs_per_cycle), color=INK)
         roof = "roof: {:,} DSPs, {:,.0f} bytes of block RAM a cycle".format(*astuple(ceilings))

@@ -71,21 +71,11 @@ class Findings:
         """All that the core's devices have."""
         return self.board.device and self.board.device * max(len(self.sheet.parts), 1)
 
-    @property
-    def stream_names(self) -> list[str]:
-        return ["input", *(stage.name for stage in self.sheet.stages)]
-
     def without_misfits(self) -> "Findings":
         """A result that cannot be of this design's stages or classes counts as unreadable."""
-        accuracy, simulation, trace, classes = (
-            self.accuracy,
-            self.simulation,
-            self.trace,
-            self.program.classes,
-        )
-        if isinstance(accuracy, Accuracy) and list(map(len, accuracy.confusion)) != [len(classes)] * len(
-            classes
-        ):
+        accuracy, simulation, trace = self.accuracy, self.simulation, self.trace
+        count = len(self.program.classes)
+        if isinstance(accuracy, Accuracy) and list(map(len, accuracy.confusion)) != [count] * count:
             accuracy = Absence.UNREADABLE
         if isinstance(simulation, Simulation) and not self._suits(simulation):
             simulation = Absence.UNREADABLE
@@ -99,7 +89,9 @@ class Findings:
         if not self.measured:
             return simulation.mismatches > 0
         names = [stage.name for stage in simulation.stages or ()]
-        return names == self.stream_names[1:] and len(simulation.fifo_peaks or ()) == len(self.sheet.fifos)
+        return names == self.sheet.stream_names[1:] and len(simulation.fifo_peaks or ()) == len(
+            self.sheet.fifos
+        )
 
     def _suits_trace(self, trace: Trace) -> bool:
         runs = (trace.timeline.paced, trace.timeline.flat_out) if trace.timeline else ()

@@ -64,11 +64,12 @@ class Accuracy:
     snr_db: tuple[float, float] | None
     accuracy_by_snr: dict[Decibels, Share]
     confusion: list[list[Count]]  # Frames, by their class and then the answer.
+    unseen: bool | None = True  # None if iqflow cannot know what the model was trained on.
 
     @property
     def extent(self) -> str:
         span = " at {:.3g} to {:.3g} dB".format(*self.snr_db) if self.snr_db else ""
-        return f"{self.frames:,} unseen frames{span}"
+        return f"{self.frames:,} {'unseen frames' if self.unseen else 'frames'}{span}"
 
 
 @dataclass(frozen=True)

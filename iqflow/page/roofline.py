@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from iqflow.hw.datasheet import Datasheet
+from iqflow.hw.plan.block import uncut_name
 from iqflow.hw.plan.traffic import frame_bytes
 from iqflow.quant.codes import Codes
 from iqflow.quant.ops import Affine, Op, Requantize, Scaling
@@ -28,7 +29,7 @@ def layers_of(program: Program, sheet: Datasheet, interval: int, *, is_fused: bo
     fused: dict[str, float] = {}
     unfused: dict[str, float] = {}
     for stage, trace, figures in zip(program.stages, program.traces, sheet.stages, strict=True):
-        name = stage.name.split(".")[0]  # The planner calls the pieces of a stage name.2, name.3 and so on.
+        name = uncut_name(stage.name)
         ends = sum(frame_bytes(program.codes_of(source)) for source in stage.sources) + frame_bytes(trace[-1])
         between = sum(map(frame_bytes, trace[1:-1])) + sum(map(_inner_bytes, stage.ops, trace))
         macs[name] = macs.get(name, 0) + figures.macs

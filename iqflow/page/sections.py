@@ -92,7 +92,7 @@ def _operation(op: Op) -> str:
 
 
 def _timeline(findings: Findings) -> Iterator[Panel]:
-    title, names = "One frame through the stages", findings.stream_names[1:]
+    title, names = "One frame through the stages", findings.sheet.stream_names[1:]
     if not (findings.timeline and findings.measured):
         yield Panel(title, _sim_gap(findings), is_wide=True)
         return
@@ -109,7 +109,7 @@ def _timeline(findings: Findings) -> Iterator[Panel]:
 
 
 def _latency_and_fifos(findings: Findings) -> list[Panel]:
-    titles, sim, names = ("Latency by stage", "FIFO peaks"), findings.simulation, findings.stream_names
+    titles, sim, names = ("Latency by stage", "FIFO peaks"), findings.simulation, findings.sheet.stream_names
     if not (isinstance(sim, Simulation) and sim.stages and sim.fifo_peaks and findings.measured):
         return [Panel(title, _sim_gap(findings)) for title in titles]
     last_words = [stage.last_word_cycle for stage in sim.stages]
@@ -207,11 +207,12 @@ def _by_snr(findings: Findings) -> Panel:
     title = "Accuracy by SNR"
     score = findings.training if isinstance(findings.training, Training) else findings.accuracy
     if isinstance(score, Absence):
-        return Panel(title, _gap(missing_score(findings), "run"))
+        return Panel(title, _gap(missing_score(findings), "eval DIR"))
     points = {float(snr): share for snr, share in score.accuracy_by_snr.items()}
     if not points:
         return Panel(title, Gap("The data has no SNR labels"))
-    return Panel(title, snr_chart(points, len(findings.program.classes)), "As integers, on unseen frames.")
+    frames = "unseen frames" if isinstance(score, Training) or score.unseen else f"frames {score.source}"
+    return Panel(title, snr_chart(points, len(findings.program.classes)), f"As integers, on {frames}.")
 
 
 def _confusion(findings: Findings) -> Panel:
@@ -223,16 +224,12 @@ def _confusion(findings: Findings) -> Panel:
         case _, Training() as score if score.accuracy_by_class:
             caption = f"On {score.test_frames:,} frames kept back from training. Confusion matrix: not run."
             return Panel("Accuracy by class", class_chart(score.accuracy_by_class), caption)
-    return Panel("Confusion matrix", _gap(missing_score(findings), "run"))
+    return Panel("Confusion matrix", _gap(missing_score(findings), "eval DIR"))
 
 
 def _constellations(findings: Findings) -> Panel:
-    title, trace, sim, program = (
-        "Sample constellations",
-        findings.trace,
-        findings.simulation,
-        findings.program,
-    )
+    title = "Sample constellations"
+    trace, sim, program = findings.trace, findings.simulation, findings.program
     if not (isinstance(trace, Trace) and isinstance(sim, Simulation)):
         return Panel(title, _sim_gap(findings), is_wide=True)
     if not trace.samples:

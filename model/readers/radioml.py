@@ -18,22 +18,9 @@ from iqflow.model.readers.restricted_pickle import PickledArray, load_pickle
 
 # The order of the columns of Y. The classes.txt that comes with the file has another, which is wrong.
 CLASSES_2018 = (
-    *(
-        "OOK",
-        "4ASK",
-        "8ASK",
-        "BPSK",
-        "QPSK",
-        "8PSK",
-        "16PSK",
-        "32PSK",
-        "16APSK",
-        "32APSK",
-        "64APSK",
-        "128APSK",
-    ),
-    *("16QAM", "32QAM", "64QAM", "128QAM", "256QAM", "AM-SSB-WC", "AM-SSB-SC", "AM-DSB-WC", "AM-DSB-SC"),
-    *("FM", "GMSK", "OQPSK"),
+    *("OOK", "4ASK", "8ASK", "BPSK", "QPSK", "8PSK", "16PSK", "32PSK"),
+    *("16APSK", "32APSK", "64APSK", "128APSK", "16QAM", "32QAM", "64QAM", "128QAM", "256QAM"),
+    *("AM-SSB-WC", "AM-SSB-SC", "AM-DSB-WC", "AM-DSB-SC", "FM", "GMSK", "OQPSK"),
 )
 
 _DECOMPRESSORS: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

@@ -158,9 +158,8 @@ class Table:
             return np.where(np.abs(values) < 1000, values, np.nan).astype(np.float32)
 
     def _numbered(self, recordings: Column) -> Indices:
-        return np.unique(as_text(self.path, self._per_frame(recordings, "recordings")), return_inverse=True)[
-            1
-        ]
+        names = as_text(self.path, self._per_frame(recordings, "recordings"))
+        return np.unique(names, return_inverse=True)[1]
 
 
 def _whole(column: Column) -> NDArray[Any]:

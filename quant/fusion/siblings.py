@@ -85,9 +85,8 @@ def _in_reading_order(program: Program, members: list[int], readers: list[list[i
 
 
 def _with_merged(program: Program, inputs: tuple[Source, ...], rows: list[tuple[list[int], Op]]) -> Program:
-    spread = (
-        len(rows) + 1
-    )  # Numbers the streams with gaps, for the new stages to go ahead of the first branch.
+    # Numbers the streams with gaps, for the new stages to go ahead of the first branch.
+    spread = len(rows) + 1
 
     def spaced(source: Source) -> Source:
         return replace(source, stream=source.stream * spread)

@@ -113,7 +113,7 @@ def _head(whole: onnx.ModelProto, source: Cut, start: Cut, core: Compiled) -> by
     x = writer.node(
         "Gather", x, writer.constant(order.reshape(format.length, format.channels), np.int64), axis=1
     )
-    scale, zero_point = np.array(format.per_channel or [(format.scale, format.zero_point)]).T
+    scale, zero_point = format.scales_and_zero_points
     x = writer.node("Add", writer.node("Div", x, writer.constant(scale)), writer.constant(zero_point))
     x = writer.codes(x, format.low, format.high, Rounding.BIPOLAR if format.bipolar else format.rounding)
     kind = TensorProto.INT8 if format.signed else TensorProto.UINT8

@@ -55,12 +55,6 @@ def _windows(call: Call, kernel: list[int]) -> list[tuple[Window, int]]:
     return windows
 
 
-def _reads(window: Window) -> Ints:
-    """The position under each tap of each output."""
-    starts = np.arange(window.count)[:, None] * window.stride - window.pad_left
-    return np.asarray(starts + np.arange(window.kernel) * window.dilation)
-
-
 def _time_axis(view: View) -> int:
     return layout.position_axis(view, list(range(2, len(view.shape))))
 
@@ -122,7 +116,7 @@ def conv(call: Call) -> View:
     check_size((across.count, *kernel.shape))
 
     # One output channel for each filter and row, in an order that keeps the groups together.
-    rows = _reads(across)
+    rows = across.reads()
     table = np.where((rows >= 0) & (rows < height), lanes[:, rows.clip(0, height - 1)], -1)
     by_group = table.reshape(groups, inputs, *rows.shape).transpose(0, 2, 1, 3)
     reads = np.repeat(by_group, outputs // groups, axis=0).reshape(outputs * across.count, -1)
@@ -175,7 +169,7 @@ def pool(call: Call) -> View:
     view = call.view()
     windows, axis = _windows(call, call.get("kernel_shape", [])), _time_axis(view)
     (window, right), length = windows.pop(axis - 2), view.shape[axis]
-    reads = _reads(window)
+    reads = window.reads()
     inside = ((reads >= 0) & (reads < length)).sum(axis=1)
     divisors = (reads < length + right).sum(axis=1) if call.get("count_include_pad", 0) else inside
     if divisors.min() == 0:

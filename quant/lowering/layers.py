@@ -11,11 +11,7 @@ from iqflow.quant import graph as g
 from iqflow.quant import ops
 from iqflow.quant.exact import ONE, ZERO, common_unit
 from iqflow.quant.graph import Node
-from iqflow.quant.lowering.curves import (
-    Line,
-    extend,
-    slope_of,
-)
+from iqflow.quant.lowering.curves import Line, extend, slope_of
 from iqflow.quant.lowering.draft import Addend, Draft, Value
 from iqflow.quant.lowering.linear import SMALL, linear, with_zero_code
 from iqflow.quant.lowering.missing import MAC_BITS, grid_of, missing_after
@@ -78,8 +74,8 @@ def _mac_bits(draft: Draft, node: Node) -> int:
 def sum_pool(draft: Draft, node: Node, window: ops.Window, divisors: Sequence[int]) -> Value:
     value, lines = linear(draft, node.source, node)
     sources, pad_code, length = value.sources, 0, node.source.length
-    reads = np.arange(window.count)[:, None] * window.stride + np.arange(window.kernel) * window.dilation
-    inside = ((reads >= window.pad_left) & (reads < window.pad_left + length)).sum(axis=1)
+    reads = window.reads()
+    inside = ((reads >= 0) & (reads < length)).sum(axis=1)
     multiple = math.lcm(*set(divisors))
     # Each position that is summed brings the offset along, which must come to the same in every window.
     shares = {

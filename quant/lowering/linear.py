@@ -8,12 +8,7 @@ import numpy as np
 from iqflow.quant import ops
 from iqflow.quant.exact import ONE, ZERO, common_unit
 from iqflow.quant.graph import Node
-from iqflow.quant.lowering.curves import (
-    Clamp,
-    Line,
-    Snap,
-    as_clamped_line,
-)
+from iqflow.quant.lowering.curves import Clamp, Line, Snap, as_clamped_line
 from iqflow.quant.lowering.draft import Draft, Value
 from iqflow.quant.lowering.missing import MAC_BITS, missing_after
 from iqflow.quant.lowering.open_sums import emit_exact_sum

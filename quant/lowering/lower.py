@@ -6,13 +6,7 @@ from fractions import Fraction
 from iqflow.quant import graph as g
 from iqflow.quant import ops
 from iqflow.quant.graph import Node
-from iqflow.quant.lowering.curves import (
-    Line,
-    decoding,
-    encoding,
-    extend,
-    steps_of,
-)
+from iqflow.quant.lowering.curves import Line, decoding, encoding, extend, steps_of
 from iqflow.quant.lowering.draft import Draft, Memo, Value
 from iqflow.quant.lowering.entry import Entry
 from iqflow.quant.lowering.layers import add, convolve, gather, max_pool, sum_pool

@@ -8,12 +8,7 @@ import numpy as np
 from iqflow.quant import graph as g
 from iqflow.quant.exact import ONE, ZERO, common_unit, power_of_two_above
 from iqflow.quant.graph import Node
-from iqflow.quant.lowering.curves import (
-    Clamp,
-    Line,
-    slope_of,
-    value_at,
-)
+from iqflow.quant.lowering.curves import Clamp, Line, slope_of, value_at
 from iqflow.quant.lowering.draft import Draft, Value
 
 MAC_BITS = 18  # Unrounded values this narrow cost a MAC no more than an added quantizer's codes would.

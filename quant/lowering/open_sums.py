@@ -8,9 +8,7 @@ from iqflow.quant import graph as g
 from iqflow.quant import ops
 from iqflow.quant.graph import Node
 from iqflow.quant.lowering import sums
-from iqflow.quant.lowering.curves import (
-    Curve,
-)
+from iqflow.quant.lowering.curves import Curve
 from iqflow.quant.lowering.draft import Addend, Draft, Value
 from iqflow.quant.lowering.missing import missing_operand
 from iqflow.quant.lowering.requantize import memoized

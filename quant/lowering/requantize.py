@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 
 from iqflow.quant import ops
 from iqflow.quant.codes import Codes
-from iqflow.quant.lowering.curves import (
-    Curve,
-)
+from iqflow.quant.lowering.curves import Curve
 from iqflow.quant.lowering.draft import Draft
 from iqflow.quant.lowering.thresholds import is_identity, requantizer
 from iqflow.quant.sources import Sources

@@ -6,10 +6,11 @@ from fractions import Fraction
 import numpy as np
 
 from iqflow.quant import graph as g
+from iqflow.quant.evaluate import release
 from iqflow.quant.exact import ZERO, floats
 from iqflow.quant.graph import Graph, Node
 from iqflow.quant.ptq.folding import with_weights
-from iqflow.quant.ptq.measure import apply_in_batches, profile, release
+from iqflow.quant.ptq.measure import apply_in_batches, profile
 from iqflow.quant.ptq.placement import place_quantizers, step_of
 from iqflow.quant.ptq.scales import best_scales, code_range, rounded
 from iqflow.quant.ptq.settings import Settings

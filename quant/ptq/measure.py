@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from iqflow.common.errors import InputError
-from iqflow.quant.evaluate import apply, evaluate
+from iqflow.quant.evaluate import apply, evaluate, release
 from iqflow.quant.graph import Graph, Node, Operator
 from iqflow.quant.rounding import Floats
 
@@ -50,13 +50,6 @@ def logits_of(graph: Graph, frames: Floats) -> Floats:
 def apply_in_batches(op: Operator, *inputs: Floats) -> Floats:
     batches = _batches(len(inputs[0]), inputs[0][0].size)
     return np.concatenate([apply(op, *(each[rows] for each in inputs)) for rows in batches])
-
-
-def release(graph: Graph, node: Node, values: dict[Node, Floats]) -> None:
-    """Drops the values of which `node` was the last reader."""
-    for source in node.inputs:
-        if graph.readers[source][-1] is node:
-            values.pop(source, None)
 
 
 def largest_tensor(graph: Graph) -> int:

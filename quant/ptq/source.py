@@ -14,6 +14,7 @@ from iqflow.quant.graph import Graph
 from iqflow.quant.importer.ends import find_logits
 from iqflow.quant.importer.files import load_model, producers_of
 from iqflow.quant.importer.reader import Imported, import_model
+from iqflow.quant.program import stated_rms
 from iqflow.quant.rounding import Floats
 
 QUANTIZERS = {
@@ -47,12 +48,7 @@ class Network:
 
     @property
     def input_rms(self) -> float | None:
-        """The level that the model was trained at, if it says."""
-        try:
-            rms = float(self.metadata.get("input_rms", 0))
-        except ValueError:
-            return None
-        return rms if 0 < rms < np.inf else None
+        return stated_rms(self.metadata)
 
     @property
     def input(self) -> onnx.ValueInfoProto:

@@ -120,8 +120,7 @@ def _average(sheet: Sheet, node: Node, op: g.AveragePool, x: str) -> str:
     if is_global_average(node):
         x = sheet.add("Flatten", sheet.add("GlobalAveragePool", _framed(sheet, node.source, x)))
         return x if last == length else sheet.add("Mul", x, sheet.reals("gain", length / last))
-    starts = np.arange(window.count)[:, None] * window.stride - window.pad_left
-    reads = starts + np.arange(window.kernel) * window.dilation
+    reads = window.reads()
     if tuple(((reads >= 0) & (reads < length)).sum(axis=1)) == op.divisors:
         return _slide(sheet, node, "AveragePool", window, x)
     if last == window.kernel:

@@ -15,7 +15,7 @@ from iqflow.hw.family import Family
 from iqflow.quant.codes import Ints
 from iqflow.quant.program import Program
 from iqflow.sim.netlist.library import LIBRARIES, netlist_sources
-from iqflow.sim.verilator import compile_simulator, run_cocotb
+from iqflow.sim.verilator import compile_simulator, run_cocotb, visibility
 
 _MISMATCH = "MISMATCH: "
 
@@ -60,9 +60,8 @@ def synthesize_netlist(verilog: str, top: str, family: Family) -> Netlist:
 def verify_netlist(netlist: Netlist, sheet: Datasheet, program: Program, codes: Ints) -> NetlistVerdict:
     """Plays `codes`, (frames, length, channels), at full rate and again under stalls."""
     bench = f"{sheet.top}_tb"
-    visible = "".join(f'public_flat_rw -module "{bench}" -var "{name}"\n' for name in ("done", "mismatches"))
     sources = {
-        "bench.vlt": f"`verilator_config\n{visible}",
+        "bench.vlt": visibility(bench, ("done", "mismatches")),
         **netlist.sources,
         "bench.v": f"`define IQFLOW_KEEP_RUNNING\n{bench_verilog(sheet, program, len(codes))}",
     }

@@ -17,7 +17,7 @@ from iqflow.common.errors import ToolError
 from iqflow.hw.verilog import to_verilog
 from iqflow.quant.codes import Ints
 from iqflow.sim.shell.line import BATCH, HARMED, PORT, SETTINGS, STOP, Noise
-from iqflow.sim.verilator import compile_simulator, run_cocotb
+from iqflow.sim.verilator import compile_simulator, run_cocotb, visibility
 
 NOTED_FRAMES = 64
 
@@ -104,9 +104,8 @@ def _compile(core_verilog: str, spec: ShellSpec) -> Path:
         frame_samples=spec.identity.frame_bytes // 2,
         noted_frames=NOTED_FRAMES,
     )
-    visible = "".join(f'public_flat_rw -module "board" -var "{variable}"\n' for variable in _VISIBLE)
     sources = {
-        "board.vlt": f"`verilator_config\n{visible}",
+        "board.vlt": visibility("board", _VISIBLE),
         "core.v": core_verilog,
         "shell.v": to_verilog(Shell(spec), name, spec.family),
         "board.sv": "`define RADIO\n" * bool(spec.radio) + board,

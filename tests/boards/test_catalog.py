@@ -3,8 +3,8 @@ import json
 import pytest
 
 from iqflow.api.list_boards import list_boards
-from iqflow.boards.board import Board
 from iqflow.boards.catalog import find_board, shipped_boards
+from iqflow.boards.description import parse_board
 from iqflow.boards.pins import Pin
 from iqflow.common.errors import InputError
 
@@ -29,7 +29,7 @@ def board_file(folder, text):
 @pytest.mark.parametrize("name", shipped_boards())
 def test_a_board_survives_being_stored(name):
     board = find_board(name)
-    assert Board.from_json(json.loads(json.dumps(board.to_json()))) == board
+    assert parse_board(json.loads(json.dumps(board.to_json()))) == board
 
 
 def test_the_list_says_which_boards_get_a_bitstream():
@@ -55,6 +55,13 @@ def test_a_users_board_is_one_small_file(tmp_path):
     assert board.nextpnr_flags == ("--25k", "--package", "CABGA256", "--speed", "6")
     assert board.pins.leds == (Pin("T13", active_low=True),)
     assert "uart_rx      R7" in str(list_boards(tmp_path / "mine.toml"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_board_file_as_windows_saves_it(tmp_path, encoding):
+    plain = find_board(board_file(tmp_path, COLORLIGHT))
+    (tmp_path / "mine.toml").write_text(f"# 25 MHz ±50 ppm\n{COLORLIGHT}", encoding, newline="\r\n")
+    assert find_board(tmp_path / "mine.toml") == plain
 
 
 def test_a_board_may_change_a_shipped_one(tmp_path):

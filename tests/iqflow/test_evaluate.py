@@ -8,6 +8,7 @@ import torch
 import iqflow
 from iqflow.model.datasets import open_dataset
 from iqflow.model.training import load_float
+from tests.compat.stored import stored_build
 from tests.model.sample_files import noise
 from tests.networks.builder import Net
 
@@ -101,6 +102,19 @@ def test_a_build_folder_brings_its_class_names(small_model, tmp_path, cli):
 
 
 @pytest.mark.full
+def test_a_build_keeps_its_scores_for_the_report(tmp_path):
+    (stored_build(tmp_path) / "train.json").unlink()
+    (tmp_path / "accuracy.json").unlink()
+    assert iqflow.report(tmp_path)["steps"]["score"] == "not run"
+    np.savez(tmp_path / "own.npz", X=noise((12, 2, 32)), y=["BPSK", "QPSK"] * 6)
+    scored = iqflow.evaluate(tmp_path, data=tmp_path / "own.npz")["accuracy"]["integer"]
+    # They are not called unseen, as nothing says what the model was trained on.
+    assert iqflow.report(tmp_path)["verdicts"]["accuracy"] == {
+        "value": f"{scored:.1%}",
+        "detail": "12 frames",
+    }
+
+
 def test_a_float_model_beside_its_quantized_self(shared, tmp_path, cli):
     original, names = shared("data/models/modclf_float.onnx"), "BPSK,QPSK,8PSK,16QAM"
     cli("quantize", original, "--classes", names, "--weight-bits", 2, "-o", tmp_path / "q.onnx")

@@ -10,7 +10,8 @@ from iqflow.model import analogue, channel, constellations, impairments, keying,
 from iqflow.model.air_transmitters import AIR
 from iqflow.model.families import family_of
 from iqflow.model.ofdm import ofdm
-from iqflow.model.tasks import TASKS, task_frames
+from iqflow.model.signals import balanced_frames
+from iqflow.model.tasks import TASKS, find_task
 from iqflow.model.transmitters import RADIOML_2018
 
 
@@ -31,10 +32,12 @@ def square_qam_errors(order, es_n0):
 @pytest.mark.parametrize("length", [8, 512])
 def test_every_task_is_seeded_balanced_and_at_level(task, length):
     classes = len(TASKS[task].classes)
-    data = task_frames(task, 12 * classes, seed=1, length=length)
+    data = balanced_frames(find_task(task), 12 * classes, seed=1, length=length)
     assert np.bincount(data.labels).tolist() == [12] * classes
     assert np.abs(10 * np.log10(2 * np.mean(data.frames**2, axis=(1, 2)))).max() < 1.001
-    assert np.array_equal(data.frames, task_frames(task, 12 * classes, seed=1, length=length).frames)
+    assert np.array_equal(
+        data.frames, balanced_frames(find_task(task), 12 * classes, seed=1, length=length).frames
+    )
     assert all(family_of(name) for name in data.classes if name != "noise")
 
 

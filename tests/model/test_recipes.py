@@ -11,7 +11,7 @@ from iqflow.model import training
 from iqflow.model.augmentation import AUGMENTATIONS, augmented
 from iqflow.model.dataset import as_complex
 from iqflow.model.devices import choose_device
-from iqflow.model.signals import CLASSES, generate, reference_frames
+from iqflow.model.signals import REFERENCE, generate, reference_frames
 from iqflow.model.training import load_float, load_module, train
 from tests.model import integer_graph
 from tests.model.transmissions import noise, on_air, saved
@@ -120,7 +120,7 @@ def test_a_shipped_model_learns_new_classes_from_a_few_raw_captures(tmp_path):
 @pytest.mark.parametrize("name", AUGMENTATIONS)
 def test_augmentation_changes_frames_but_not_their_modulation(name):
     rng = np.random.default_rng(0)
-    data = generate(rng, np.full(16, CLASSES.index("AM-SSB")), np.full(16, 30, np.float32))
+    data = generate(rng, np.full(16, REFERENCE.classes.index("AM-SSB")), np.full(16, 30, np.float32))
     original = data.frames.copy()
     varied = augmented(rng, data, [name])
     assert np.array_equal(data.frames, original)

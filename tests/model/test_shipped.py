@@ -9,15 +9,15 @@ from iqflow.model.catalog import shipped_model, shipped_names
 from iqflow.model.config_file import load_config, recipe_of
 from iqflow.model.layers import lay_out
 from iqflow.model.pretrained import Pretrained
-from iqflow.model.signals import CLASSES
-from iqflow.model.tasks import TASKS, task_frames
+from iqflow.model.signals import REFERENCE, balanced_frames
+from iqflow.model.tasks import TASKS, find_task
 from iqflow.model.training import train
 from tests.model import integer_graph
 
 
 def integer_accuracy(path, count, name="default"):
     model, signals = onnx.load(path), recipe_of(name).signals
-    data = task_frames(signals.task, count, seed=2024, length=signals.length)
+    data = balanced_frames(find_task(signals.task), count, seed=2024, length=signals.length)
     logits = [
         integer_graph.run(model, frames)["output"][0] for frames in np.array_split(data.frames, count // 55)
     ]
@@ -36,7 +36,7 @@ def test_default_is_small_causal_and_true_to_its_recipe():
     assert b".py" not in content
     model, recipe = onnx.load_from_string(content), load_config()
     assert {item.key: item.value for item in model.metadata_props} == {
-        "classes": json.dumps(CLASSES),
+        "classes": json.dumps(REFERENCE.classes),
         "input_rms": "1.0",
         "rate": recipe.hardware.rate,
         "latency": recipe.hardware.latency,
@@ -77,7 +77,9 @@ def test_accuracy_in_integers(name, least):
 def test_fast_is_default_at_four_bits_and_two_thirds_zeros():
     fast, default = (Pretrained.open(name).layers for name in ("fast", "default"))
     assert [weight.shape for weight, _ in fast] == [weight.shape for weight, _ in default]
-    outputs = integer_graph.run(onnx.load(shipped_model("fast")), task_frames("reference", 11, seed=0).frames)
+    outputs = integer_graph.run(
+        onnx.load(shipped_model("fast")), balanced_frames(find_task("reference"), 11, seed=0).frames
+    )
     weights = np.concatenate(
         [codes.ravel() for name, (codes, _) in outputs.items() if "weight_quant" in name]
     )

@@ -7,15 +7,15 @@ from scipy import signal
 from iqflow.common.errors import InputError
 from iqflow.model import analogue, channel, constellations, keying
 from iqflow.model.dataset import as_complex
-from iqflow.model.signals import CLASSES, TRANSMITTERS, generate, reference_frames
+from iqflow.model.signals import REFERENCE, generate, reference_frames
 
 
 def clean(name, count=100, length=1024):
-    return TRANSMITTERS[name](np.random.default_rng(0), count, length)
+    return REFERENCE.transmitters[name](np.random.default_rng(0), count, length)
 
 
 def received(name, snr_db, count=100):
-    labels, snrs = np.full(count, CLASSES.index(name)), np.full(count, snr_db, np.float32)
+    labels, snrs = np.full(count, REFERENCE.classes.index(name)), np.full(count, snr_db, np.float32)
     return as_complex(generate(np.random.default_rng(0), labels, snrs).frames)
 
 
@@ -87,7 +87,7 @@ def test_a_matched_filter_recovers_the_symbols(period, roll_off):
     ],
 )
 def test_constellations_have_their_textbook_cumulants(name, c20, c40, c42):
-    points = TRANSMITTERS[name].args[0].astype(complex)
+    points = REFERENCE.transmitters[name].args[0].astype(complex)
     points /= np.sqrt(np.mean(np.abs(points) ** 2))
     second = np.mean(points**2)
     assert abs(second) == pytest.approx(c20, abs=1e-3)

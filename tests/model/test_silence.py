@@ -3,7 +3,7 @@ import pytest
 
 from iqflow.model.captures import open_capture
 from iqflow.model.framing import frame_powers
-from iqflow.model.signals import TRANSMITTERS
+from iqflow.model.signals import REFERENCE
 from iqflow.model.silence import silent_frames
 
 
@@ -23,7 +23,7 @@ def test_a_strong_burst_does_not_silence_a_weak_one():
 @pytest.mark.parametrize("name", ["AM-DSB", "AM-SSB", "QAM64", "WBFM"])
 @pytest.mark.parametrize("length", [128, 1024])
 def test_a_continuous_signal_keeps_every_frame(name, length):
-    for samples in TRANSMITTERS[name](np.random.default_rng(0), 8, 65536):
+    for samples in REFERENCE.transmitters[name](np.random.default_rng(0), 8, 65536):
         assert not silent_frames(np.mean(np.abs(samples.reshape(-1, length)) ** 2, axis=1)).any()
 
 

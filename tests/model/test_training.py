@@ -8,7 +8,7 @@ import torch
 from iqflow.common.errors import InputError
 from iqflow.model import checkpoint, training
 from iqflow.model.export import to_qonnx
-from iqflow.model.signals import CLASSES, reference_frames
+from iqflow.model.signals import REFERENCE, reference_frames
 from iqflow.model.training import load_module, train
 
 RECIPE = """
@@ -49,7 +49,7 @@ def test_the_report_and_the_model(finished):
     assert report == json.loads((out / "train.json").read_text())
     assert (report["format"], report["test_frames"], report["config"]["training"]["epochs"]) == (1, 110, 3)
     assert list(report["accuracy_by_snr"]) == [str(snr) for snr in range(-10, 31, 2)]
-    assert metadata(out) == {"classes": json.dumps(CLASSES), "input_rms": "1.0", "rate": "1/4"}
+    assert metadata(out) == {"classes": json.dumps(REFERENCE.classes), "input_rms": "1.0", "rate": "1/4"}
     assert to_qonnx(load_module(out), (1, 2, 64), metadata(out)) == (out / "model.onnx").read_bytes()
 
 

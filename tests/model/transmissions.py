@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import resample
 
-from iqflow.model.signals import TRANSMITTERS
+from iqflow.model.signals import REFERENCE
 
 
 def noise(rng, length, rms=1.0):
@@ -16,7 +16,7 @@ def moved(samples, centre):
 
 def on_air(rng, name, length, *, oversampling=1, centre=0.0):
     """A class of the reference task at unit power, `length` × `oversampling` samples long."""
-    samples = resample(TRANSMITTERS[name](rng, 1, length)[0], length * oversampling)
+    samples = resample(REFERENCE.transmitters[name](rng, 1, length)[0], length * oversampling)
     return moved(samples, centre) / np.sqrt(np.mean(np.abs(samples) ** 2))
 
 

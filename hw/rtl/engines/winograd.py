@@ -51,10 +51,8 @@ class WinogradDot(wiring.Component):
         for result, twice, outer, sign in zip(
             self.sums, (rising + falling, rising - falling), (first, last), (1, -1), strict=True
         ):
-            half, held = (
-                register(m, twice, "twice", signed(min(len(twice), bits)))[1:].as_signed(),
-                register(m, outer, "outer"),
-            )
+            half = register(m, twice, "twice", signed(min(len(twice), bits)))[1:].as_signed()
+            held = register(m, outer, "outer")
             m.d.comb += result.eq(
                 register(m, half + held if sign > 0 else half - held, "sum", result.shape())
             )

@@ -4,11 +4,12 @@ from functools import cache
 
 import pytest
 
-from iqflow.boards.synthesis import resources_of
+from iqflow.boards.synthesis import resources_of, run_yosys
 from iqflow.common.errors import InputError
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.family import FAMILIES, PORTABLE
 from iqflow.hw.plan.cost import design_cost
+from iqflow.hw.rtl.cells import Cells
 from iqflow.hw.verilog import TOP, core_verilog
 from iqflow.sim.netlist.verify import synthesize_netlist, verify_netlist
 from tests.hw.programs import random_bytes
@@ -53,6 +54,19 @@ def test_the_netlist_of_every_engine_is_bit_exact(family):
     verdict = verify_netlist(netlist, Datasheet.of(chosen, TOP), chosen.program, codes)
     assert (verdict.frames, verdict.mismatches) == (40, 0)
     assert resources_of(netlist.cells).dsp == design_cost(chosen).dsp
+
+
+def test_yosys_moves_no_register_or_adder_into_a_7_series_multiplier(tmp_path):
+    verilog = """module top (input clk, input [7:0] a, b, input [15:0] c, output [15:0] y);
+      reg [7:0] held; wire [15:0] p;
+      always @(posedge clk) held <= a;
+      top_multiplier #(8, 8, 16) product (clk, held, b, p);
+      assign y = p + c;
+    endmodule
+    """
+    family = FAMILIES["xc7"]
+    cells = run_yosys(verilog + Cells("top", family).wrappers(verilog), "top", family, tmp_path)
+    assert (cells["DSP48E1"], cells["FDRE"], cells["CARRY4"]) == (1, 8, 4)
 
 
 @pytest.mark.full
