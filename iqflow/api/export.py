@@ -40,8 +40,8 @@ def export(folder: PathLike, out: PathLike | None = None, *, frames: int = DEFAU
         f"testbench:  iverilog -o tb {top}_tb.v {top}.v && vvp tb",
         f"FuseSoC:    fusesoc --cores-root . run --target sim {core_name(top)}",
         f"Vivado:     {vivado}",
-        *["Yosys:      run synth_ice40 without -dsp, which breaks the core's DSP cells"]
-        * (board.family is ICE40),
     ]
+    if board.family is ICE40:
+        lines.append("Yosys:      run synth_ice40 without -dsp, which would break the core's DSP cells")
     content = {"top": top, "folder": str(target), "files": list(files), "frames": frames}
     return Result(content, "\n".join(lines))

@@ -6,12 +6,13 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import iqflow
 from iqflow.boards.protocol import REPLY, FrameStamp, Identity, Kind, Packet, SelfTestReport
-from tests.compat.stored import SAMPLES
+from tests.compat.stored import FOLDERS, SAMPLES
 from tests.compat.surface import SNAPSHOT, breaks, keys_in, surface
 
 PACKETS = {
@@ -21,6 +22,8 @@ PACKETS = {
     "self_test": Packet(Kind.SELF_TEST | REPLY, 3, SelfTestReport(True, 4, 70_000, 16_384).pack()),
     "listen": Packet(Kind.LISTEN | REPLY, 4, bytes(8) + FrameStamp(1000, 7).pack()),
 }
+DATASETS = "frames.hdf5", "frames.sigmf-meta"
+TIMELINES = "bursts.csv", "bursts.json", "bursts.sigmf-meta"
 # Large, and in other tools' formats.
 _NOT_KEPT = ("report.html", "*.log", "nextpnr.json", "iqflow.bi[nt]")
 
@@ -29,6 +32,18 @@ def write_samples(work):
     """Every step, on a network so small that its files can be kept."""
     folder, board = work / "build", str(SAMPLES / "board.toml")
     iqflow.run(folder, config=SAMPLES / "recipe.toml", board=board)
+    with tempfile.TemporaryDirectory() as scratch:
+        iqflow.tune(folder / "model.onnx", scratch, board=board, candidates=1)
+        shutil.copy(Path(scratch, "tune.json"), work)
+        iqflow.export(folder, scratch)
+        shutil.copy(Path(scratch, "iqflow_top_interface.json"), work)
+    with mock.patch("socket.gethostname", return_value="sample"):
+        small_search(work / "study")
+    shutil.rmtree(work / "study/trials")
+    (work / "study/.study.lock").unlink(missing_ok=True)
+    for name in DATASETS:
+        iqflow.data_synth(work / name, classes=["BPSK", "WBFM"], frames=4, length=32, snr_db=(10, 12))
+    write_timelines(folder, work)
     (work / "capture.cu8").write_bytes(np.random.default_rng(0).bytes(2 * 32 * 4))
     answers = iqflow.classify(folder, work / "capture.cu8", logits=True)
     (work / "classify.json").write_text(json.dumps(answers, indent=2) + "\n")
@@ -36,6 +51,20 @@ def write_samples(work):
     (work / "packets.json").write_text(json.dumps(packets, indent=2) + "\n")
     for path in [path for pattern in _NOT_KEPT for path in folder.glob(pattern)]:
         path.unlink()
+
+
+def small_search(out):
+    return iqflow.search(out, board="none", config=SAMPLES / "recipe.toml", trials=1, epochs=1)
+
+
+def write_timelines(model, out):
+    """Of one burst in a little noise."""
+    samples = np.random.default_rng(0).normal(0, 0.01, 2 * 8192).astype(np.float32).view(np.complex64)
+    samples[3000:5000] += np.random.default_rng(1).choice([-1, 1], 250).repeat(8)
+    with tempfile.TemporaryDirectory() as scratch:
+        samples.tofile(capture := Path(scratch, "burst_250k.cf32"))
+        for name in TIMELINES:
+            iqflow.classify(model, capture, out=out / name)
 
 
 def refuse_breaks(old, new, *, force):
@@ -56,7 +85,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         (work := Path(scratch, "samples")).mkdir()
         write_samples(work)
-        for part in ".", "build":
+        for part in FOLDERS:
             refuse_breaks(keys_in(SAMPLES / part), keys_in(work / part), force=options.force)
         shutil.rmtree(SAMPLES / "build", ignore_errors=True)
         shutil.copytree(work, SAMPLES, dirs_exist_ok=True)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 SAMPLES = Path(__file__).parent / "samples"
+FOLDERS = ".", "build", "study"
 
 
 def stored_build(folder):

@@ -11,7 +11,7 @@ from iqflow.cli import make_parser
 SNAPSHOT = Path(__file__).parent / "surface.json"
 
 # The keys of these are data.
-_OPEN_TABLES = {"accuracy_by_class", "accuracy_by_snr", "cells"}
+_OPEN_TABLES = {"accuracy_by_class", "accuracy_by_snr", "cells", "counts", "samples_by_class"}
 
 
 def surface():

@@ -11,10 +11,12 @@ import iqflow
 from iqflow.api.folder import BuildFolder
 from iqflow.boards.protocol import Packet
 from iqflow.model.config_file import as_table, load_config
+from iqflow.model.dataset import as_channels
+from iqflow.model.datasets import open_dataset
 from iqflow.model.training import load_module
 from iqflow.quant.golden import run_logits
-from tests.compat.refresh import PACKETS, write_samples
-from tests.compat.stored import SAMPLES, stored_build, stored_json
+from tests.compat.refresh import DATASETS, PACKETS, small_search, write_samples, write_timelines
+from tests.compat.stored import FOLDERS, SAMPLES, stored_build, stored_json
 from tests.compat.surface import breaks, keys_in
 
 
@@ -58,6 +60,32 @@ def test_a_stored_recipe_and_board_mean_what_they_did(tmp_path):
     assert breaks(stored_json("build/build.json")["board_spec"], board) == []
 
 
+def test_a_stored_training_is_resumed_and_not_begun_again(tmp_path):
+    again = iqflow.train(stored_build(tmp_path), config=SAMPLES / "recipe.toml")
+    assert again["checkpoint"] == stored_json("build/train.json")["checkpoint"]
+
+
+def test_a_stored_study_goes_on_where_it_stopped(tmp_path):
+    found = small_search(shutil.copytree(SAMPLES / "study", tmp_path / "study"))
+    assert breaks(stored_json("study/search.json"), found) == []
+
+
+@pytest.mark.parametrize("name", DATASETS)
+def test_a_stored_dataset_opens_whole(name):
+    data, samples = open_dataset(SAMPLES / name), np.fromfile(SAMPLES / "frames.sigmf-data", "<c8")
+    assert (data.classes, sorted(data.snr_db)) == (("BPSK", "WBFM"), [10, 10, 12, 12])
+    assert np.array_equal(data.stored(), as_channels(samples.reshape(4, 32)))
+
+
+def test_timelines_keep_their_columns_and_keys(tmp_path):
+    write_timelines(SAMPLES / "build", tmp_path)
+    assert breaks(keys_in(SAMPLES)["bursts.json"], keys_in(tmp_path)["bursts.json"]) == []
+    header = (SAMPLES / "bursts.csv").read_text().splitlines()[0]
+    assert (tmp_path / "bursts.csv").read_text().startswith(header)
+    notes = json.loads((tmp_path / "bursts.sigmf-meta").read_text())["annotations"]
+    assert stored_json("bursts.sigmf-meta")["annotations"][0].keys() <= notes[0].keys()
+
+
 def test_the_bytes_on_the_serial_line_are_as_they_were():
     for name, line in stored_json("packets.json").items():
         assert PACKETS[name].encode().hex() == line
@@ -67,5 +95,5 @@ def test_the_bytes_on_the_serial_line_are_as_they_were():
 @pytest.mark.full
 def test_the_whole_flow_writes_every_stored_key(tmp_path):
     write_samples(tmp_path)
-    for part in ".", "build":
+    for part in FOLDERS:
         assert breaks(keys_in(SAMPLES / part), keys_in(tmp_path / part)) == []
