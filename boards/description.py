@@ -24,8 +24,8 @@ def parse_board(stored: Mapping[str, Any], source: str = "the board") -> Board:
     top = _Table(stored, source, (*_KEYS, *SHELL_KEYS))
     if stored.get("format", FORMAT) != FORMAT:
         raise top.error("format", f"{FORMAT}, the one that this iqflow reads")
-    name, number = top.text("name", _WORD), top.text("part", r"[\w .-]{1,64}")
-    title = top.text("title", r"[^\x00-\x1f\x7f-\x9f]{1,80}", default=name)
+    name, number = top.text("name", _WORD, "my-board"), top.text("part", r"[\w .-]{1,64}", "LFE5U-25F-6BG256")
+    title = top.text("title", r"[^\x00-\x1f\x7f-\x9f]{1,80}", "My board", default=name)
     clock_mhz = top.number("clock_mhz", 1, 2_000, default=100)
     if stored.get("family") == PORTABLE.name:
         return Board(name, title, number, PORTABLE, None, clock_mhz)
@@ -42,8 +42,8 @@ def parse_board(stored: Mapping[str, Any], source: str = "the board") -> Board:
         pins=_pinout(top.table("pins", Pinout)),
         oscillator_mhz=top.number("oscillator_mhz", *_OSCILLATOR_MHZ[part.family]),
         baud=int(top.number("baud", 9_600, 12_000_000, default=1_000_000)),
-        io_standard=top.text("io_standard", r"[A-Z0-9_]+", default=Board.io_standard),
-        loader=top.text("loader", _WORD) if "loader" in stored else None,
+        io_standard=top.text("io_standard", r"[A-Z0-9_]+", "LVCMOS33", default=Board.io_standard),
+        loader=top.text("loader", _WORD, "ulx3s") if "loader" in stored else None,
     )
     if board.baud > (fastest := board.link_mhz * 1e6 / _LEAST_CYCLES_PER_BIT):
         raise top.error("baud", f"at most {fastest:.0f} with this oscillator")
@@ -68,10 +68,10 @@ class _Table:
         keys = tuple(field.name for field in fields(kind))
         return _Table(self.stored.get(key), self.source, keys, f"{self._prefix}{key}.")
 
-    def text(self, key: str, pattern: str, default: str | None = None) -> str:
+    def text(self, key: str, pattern: str, example: str, default: str | None = None) -> str:
         value = self.stored.get(key, default)
         if not isinstance(value, str) or not re.fullmatch(pattern, value, re.ASCII):
-            raise self.error(key, "a short name of letters, digits and dashes")
+            raise self.error(key, f'a short text in quotes, such as "{example}"')
         return value
 
     def number(self, key: str, low: float, high: float, default: float | None = None) -> float:

@@ -35,6 +35,6 @@ jobs:
         with:
           path: ~/.cache/iqflow
           key: tools-${{ runner.os }}-${{ hashFiles('constraints.txt', 'iqflow/common/tools.py') }}
-      - name: Install Icarus (the runner has Chrome already)
-        run: sudo apt-get update -qq && sudo apt-get install -qq -y iverilog
+      - name: Install Icarus and ABC (the runner has Chrome already)
+        run: sudo apt-get update -qq && sudo apt-get install -qq -y iverilog berkeley-abc
       - run: ./test ${{ inputs.full && '--full' || '' }}

@@ -101,7 +101,6 @@ def test_a_build_folder_brings_its_class_names(small_model, tmp_path, cli):
     assert list(result["by_snr"]) == ["-4", "-2"]
 
 
-@pytest.mark.full
 def test_a_build_keeps_its_scores_for_the_report(tmp_path):
     (stored_build(tmp_path) / "train.json").unlink()
     (tmp_path / "accuracy.json").unlink()
@@ -115,6 +114,7 @@ def test_a_build_keeps_its_scores_for_the_report(tmp_path):
     }
 
 
+@pytest.mark.full
 def test_a_float_model_beside_its_quantized_self(shared, tmp_path, cli):
     original, names = shared("data/models/modclf_float.onnx"), "BPSK,QPSK,8PSK,16QAM"
     cli("quantize", original, "--classes", names, "--weight-bits", 2, "-o", tmp_path / "q.onnx")
