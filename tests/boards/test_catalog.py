@@ -94,7 +94,7 @@ def test_an_unknown_part_can_be_described_for_synthesis(tmp_path):
         ("LFE5U-25F-6BG256", "EP4CE22", "not known"),
         ('["!T13"]', '"T13"', "list of pins"),
         ('["!T13"]', '[]\nradio = {clock = "A2", i = ["A3"], q = ["A4"]}', "8 to 16 pins"),
-        ("[pins]", "[pins", "not a TOML"),
+        ("[pins]", "[pins", "not valid TOML"),
     ],
 )
 def test_a_faulty_board_file_is_told_what_is_wrong(tmp_path, old, new, named):
