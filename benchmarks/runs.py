@@ -34,15 +34,16 @@ class Run:
             sys.exit(f"{self.folder} is not as predicted, {self.build['predicted']}")
         return found
 
-    def synth(self, *flags):
-        return self.step("synth", self.folder, *flags)
+    def synth(self, *, native=True):
+        """Unless `native`, no tool is found on PATH, so the YoWASP ones run."""
+        return self.step("synth", self.folder, env=None if native else {**os.environ, "PATH": ""})
 
-    def step(self, command, *arguments):
+    def step(self, command, *arguments, env=None):
         """The command's JSON, with its `cpu_seconds` and the `peak_mb` of its largest process."""
         kept = self.folder.with_name(f"{self.folder.name}.{command}.json")
         if not kept.exists():
             line = [sys.executable, "-m", "iqflow", command, *map(str, arguments), "--json"]
-            with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
+            with subprocess.Popen(line, stdout=subprocess.PIPE, env=env) as process:
                 printed = process.stdout.read()
                 _, status, usage = os.wait4(process.pid, 0)
             if status:
