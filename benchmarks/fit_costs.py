@@ -22,7 +22,7 @@ from iqflow.hw.verilog import TOP, core_verilog
 PRICES = Path(__file__).parents[1] / "hw" / "plan" / "prices.json"
 BOARDS = {"ecp5": "ulx3s", "xcup": "zcu104", "ice40": "icebreaker", "xc7": "arty-a7"}
 FITTED = range(15)
-JUDGED = range(1000, 1008)
+JUDGED = range(1000, 1012)
 WHOLE_WEIGHT = 3  # A design's total counts for more than a stage, as some logic is put down to a neighbour.
 PULL = 0.08  # Towards the nominal prices, which keeps rare quantities from fitting noise.
 # What each quantity would take if synthesis built it just as it is written.

@@ -5,7 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from iqflow.hw.plan.products import AdderProducts, DspProducts, LutProducts, PackedProducts, WinogradProducts
+from iqflow.hw.plan.products import (
+    AdderProducts,
+    DspProducts,
+    LutProducts,
+    PackedProducts,
+    Products,
+    WinogradProducts,
+)
 from iqflow.hw.plan.quantities import Bill
 from iqflow.hw.plan.sweep import ceil_div
 from iqflow.hw.plan.units import ArrayUnit
@@ -42,6 +49,7 @@ def bill_array(bill: Bill, unit: ArrayUnit) -> None:
         if shape := products.family.registered_rom(depth):
             bill.add(bram=ceil_div(columns, shape[1]))
         else:
+            columns -= _constant_columns(products, columns)
             bill.rom(depth, columns, _entropy(products.conv))
             bill.add(weight_bits=min(columns, 2 ** min(depth, 40)) * (depth > 1))
 
@@ -57,6 +65,15 @@ def bill_tree(
         bill.add(adders=count * (terms // 2))
         terms = ceil_div(terms, 2)
     return bits
+
+
+def _constant_columns(products: Products, columns: int) -> int:
+    """Of a bank of weights. Synthesis drops a last pack's top field if there is no output for it."""
+    if not isinstance(products, PackedProducts) or not products.family.cascades:
+        return 0
+    packs = ceil_div(outputs := products.sweep.fold.outputs, products.lanes.weights)
+    terms = columns // (packs * sum(products.field_bits))
+    return terms * products.field_bits[-1] * (outputs % products.lanes.weights > 0)
 
 
 def _packed(bill: Bill, products: PackedProducts, total: int) -> None:

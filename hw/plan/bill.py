@@ -172,7 +172,9 @@ def _gain(bill: Bill, gain: Gain, unit: Unit) -> None:
         bill.add(shifter_bits=lanes * gain.codes.bits * (choices - 1), delay_bits=lanes * gain.codes.bits)
     elif gain.kind is GainKind.MULTIPLIER:
         bits = gain.codes.bits + bits_for(*span_of(gain.factors))
-        bill.add(dsp=lanes * gain.tiles, tree_bits=lanes * (gain.tiles - 1) * bits)
+        # The tiles' products lie a limb apart, so the lowest limb passes each adder by.
+        added = max(bits - gain.family.multiplier_bits[1] + 1, 1)
+        bill.add(dsp=lanes * gain.tiles, tree_bits=lanes * (gain.tiles - 1) * added)
         if not gain.by_position:
             _constants(bill, gain.factors, unit.lanes)
 
