@@ -12,6 +12,7 @@ from tabulate import tabulate
 SHARED = Path(__file__).parents[2] / "shared"
 VGG10_32 = SHARED / "vgg10_32_w4a4.onnx"
 VGG10_64 = SHARED / "data" / "models" / "vgg10_w8a8.onnx"
+RESOURCES = ["LUTs", "FFs", "DSPs", "block RAMs"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,3 @@ def markdown(headers, rows):
 
 def resources(found):
     return [found[key] for key in ("lut", "ff", "dsp", "bram")]
-
-
-RESOURCES = ["LUTs", "FFs", "DSPs", "block RAMs"]

@@ -1,11 +1,9 @@
 """The host's side alone: ports with no board or a faulty one, and pipes."""
 
 import os
-import select
 import sys
 import threading
 import tracemalloc
-import tty
 from contextlib import contextmanager
 
 import numpy as np
@@ -18,36 +16,12 @@ from iqflow.boards.protocol import REPLY, Kind, Packet
 from iqflow.common.errors import InputError
 from iqflow.model.signals import reference_frames
 from tests.boards.cores import build_small
+from tests.boards.surroundings import far_end
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return build_small(tmp_path_factory.mktemp("host"), "none")
-
-
-@contextmanager
-def far_end(answer):
-    """A pseudo-terminal, on whose other side `answer` replies to what it is sent, or hangs up with None."""
-    ours, theirs = os.openpty()
-    tty.setraw(theirs)
-    done = threading.Event()
-
-    def serve():
-        while not done.is_set():
-            if select.select([ours], [], [], 0.01)[0]:
-                if (reply := answer(os.read(ours, 4096))) is None:
-                    break
-                os.write(ours, reply)
-        os.close(ours)
-
-    thread = threading.Thread(target=serve)
-    thread.start()
-    try:
-        yield os.ttyname(theirs)
-    finally:
-        done.set()
-        thread.join()
-        os.close(theirs)
 
 
 @pytest.mark.parametrize(

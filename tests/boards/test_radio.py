@@ -12,13 +12,7 @@ from iqflow.hw.family import ECP5, ICE40
 from iqflow.model.signals import reference_frames
 from iqflow.quant.golden import run_logits
 from iqflow.quant.program import InputFormat
-
-
-def restless_samples(bits, count, seed=0):
-    """Noise that jumps between levels, from silence to the converter's very ends."""
-    rng, top = np.random.default_rng(seed), 1 << bits - 1
-    levels = np.repeat(rng.permuted([0, 1, top / 30, top / 4, 9 * top] * 2), -(-count // 10))[:count, None]
-    return np.rint(rng.normal(size=(count, 2)) * levels).clip(-top, top - 1).astype(np.int64)
+from tests.boards.surroundings import restless_samples
 
 
 @pytest.mark.parametrize(

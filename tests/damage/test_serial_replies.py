@@ -8,7 +8,7 @@ import pytest
 from iqflow.boards.host.client import connect
 from iqflow.boards.host.port import LinkError
 from iqflow.boards.protocol import FLAG, REPLY, Identity, Kind, Packet
-from tests.boards.test_host import far_end
+from tests.boards.surroundings import far_end
 from tests.damage.harm import harmed_bytes
 
 FRAME_BYTES = 8

@@ -25,10 +25,10 @@ def random_network(seed: int, *, chain_only: bool = False) -> bytes:
     Heads: flatten, view, global average or max, the last position, or none; Gemm or MatMul; a hidden
     layer; a final quantizer, softmax, log-softmax or argmax.
     """
-    return _Draw(seed, chain_only).network()
+    return NetworkDraw(seed, chain_only).network()
 
 
-class _Draw:
+class NetworkDraw:
     def __init__(self, seed, chain_only):
         self.rng, self.seed, self.chain_only = np.random.default_rng([seed, 1]), seed, chain_only
         self.dyadic = self.chance(0.3)  # All scales are powers of two, so that ties are common.

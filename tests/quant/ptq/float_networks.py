@@ -4,11 +4,11 @@ import numpy as np
 import onnx
 
 from tests.networks.builder import Net
-from tests.networks.random_networks import _Draw
+from tests.networks.random_networks import NetworkDraw
 from tests.networks.reference import logits_name, model_input, run_model
 
 
-class _FloatDraw(_Draw):
+class _FloatDraw(NetworkDraw):
     """The compiler's random networks, without their quantizers."""
 
     def quant(self, x, bits=None, *, is_input=False):

@@ -26,7 +26,7 @@ from iqflow.quant.golden import run_logits
 from iqflow.sim.shell.board import Clocks, simulated_board
 from iqflow.sim.shell.line import Noise
 from tests.boards.cores import build_small
-from tests.boards.test_radio import restless_samples
+from tests.boards.surroundings import restless_samples
 
 PATIENT = 120  # Seconds. Only a fault takes that long.
 RADIO_BITS = 12
