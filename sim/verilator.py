@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -35,14 +36,29 @@ def compile_simulator(
 
     compiling = waiting(f"compiling with {' '.join(verilator.version.split()[:2])}")
     # make cannot cope with spaces in paths, so all that it sees is in one scratch folder.
-    with compiling, tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
+    parent = tempfile.gettempdir()
+    with (
+        compiling,
+        tempfile.TemporaryDirectory(prefix="iqflow-", dir="/tmp" if " " in parent else parent) as scratch,
+    ):
         folder = Path(scratch)
         for name, text in sources.items():
             (folder / name).write_text(text, encoding="utf-8")
         shutil.copy(config.share_dir / "lib" / "verilator" / "verilator.cpp", folder)
         (folder / "libs").symlink_to(config.libs_dir)
         linking = ("-LDFLAGS", "-Llibs -lcocotbvpi_verilator -Wl,-rpath-link,libs")
-        verilate = [*_FLAGS, *flags, *linking, "--Mdir", ".", "--top-module", top, "verilator.cpp", *sources]
+        verilate = [
+            *_FLAGS,
+            *flags,
+            *linking,
+            "--no-MMD",
+            "--Mdir",
+            ".",
+            "--top-module",
+            top,
+            "verilator.cpp",
+            *sources,
+        ]
         run_tool([verilator.program, *verilate], folder, "verilator.log", verilator.env)
         _make(
             folder,
@@ -98,13 +114,11 @@ def _make(folder: Path, level: str, runtime: Path) -> None:
     for built in runtime.glob("verilat*.o"):
         shutil.copy(built, folder)
         reused += ["-o", built.name]
+    (root,) = re.findall(r"^VERILATOR_ROOT = (.+)", (folder / "Vtop.mk").read_text(), re.MULTILINE)
+    (folder / "root").symlink_to(root)
+    settings = "VERILATOR_ROOT=root", f"OPT_FAST={level}", "OPT_SLOW=-O0", "OPT_GLOBAL=-O2"
     jobs = f"-j{os.cpu_count() or 1}"
-    run_tool(
-        ["make", jobs, "-f", "Vtop.mk", f"OPT_FAST={level}", "OPT_SLOW=-O0", "OPT_GLOBAL=-O2", *reused],
-        folder,
-        "make.log",
-        find_verilator().env,
-    )
+    run_tool(["make", jobs, "-f", "Vtop.mk", *settings, *reused], folder, "make.log", find_verilator().env)
     for built in folder.glob("verilat*.o"):
         if built.name not in reused:
             with replacing(runtime / built.name) as copy:

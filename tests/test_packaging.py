@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 import iqflow
-from tests.compat.stored import SAMPLES
+from tests.compat.stored import SAMPLES, stored_build
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("iqflow", "model", "quant", "hw", "boards", "sim")
@@ -119,3 +119,14 @@ def test_an_installed_copy_runs_the_whole_flow(origin, source, checkouts_verilog
     assert (result["sim"]["mismatches"], result["accuracy"] > 0.9) == (0, True)
     assert "Bit-exact" in (home / result["report"]).read_text()
     assert (home / "the output/iqflow_top.v").read_bytes() == checkouts_verilog
+
+
+@pytest.mark.full
+def test_verilator_is_installed_and_works_in_folders_with_spaces(tmp_path):
+    if shutil.which("verilator"):
+        pytest.skip("the Verilator on PATH would be used")
+    (scratch := tmp_path / "a scratch folder").mkdir()
+    env = {**os.environ, "IQFLOW_CACHE": str(tmp_path / "a cache"), "TMPDIR": str(scratch)}
+    done = call(sys.executable, "-m", "iqflow", "sim", stored_build(tmp_path / "my work"), env=env)
+    assert "100 of 100 frames bit-exact" in done.stdout
+    shutil.rmtree(tmp_path / "a cache")

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sysconfig
@@ -16,6 +17,7 @@ import platformdirs
 from filelock import FileLock
 
 from iqflow.common.errors import ToolError
+from iqflow.common.files import write_bytes
 from iqflow.common.progress import log
 
 OLDEST_VERILATOR = (5, 36)  # What cocotb 2 supports.
@@ -102,6 +104,8 @@ def installed_verilator() -> Verilator | None:
     # Last on PATH, because the prefix holds a Python of its own.
     env = {**os.environ, "PATH": os.pathsep.join([os.environ.get("PATH", ""), str(prefix / "bin")])}
     env.pop("VERILATOR_ROOT", None)
+    # Verilator's launcher hands this path to a shell unquoted, and a cache's may hold spaces.
+    env["VERILATOR_BIN"] = shlex.quote(str(prefix / "bin" / "verilator_bin"))
     return _usable(prefix / "bin" / "verilator", env)
 
 
@@ -135,4 +139,6 @@ def _install_verilator(prefix: Path) -> None:
             thread.submit(asyncio.run, fetch()).result()
     except Exception as error:  # rattler's errors have no common base.
         raise ToolError(f"cannot install Verilator ({error}); check the network, or {by_hand}") from error
+    for specs in prefix.glob("lib/gcc/*/*/specs"):  # There, too, the prefix stands unquoted.
+        write_bytes(specs, specs.read_bytes().replace(bytes(prefix), bytes(prefix).replace(b" ", rb"\ ")))
     (prefix / "installed").touch()
