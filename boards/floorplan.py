@@ -8,7 +8,7 @@ stay together.
 import re
 
 from iqflow.boards.board import Board
-from iqflow.boards.netlist import Netlist
+from iqflow.boards.netlist import Netlist, block_of
 from iqflow.hw.family import ECP5
 
 # By the number of multipliers: the rows, and the first column of each group of four.
@@ -26,13 +26,31 @@ def place_multipliers(netlist: Netlist, board: Board) -> None:
         return
     rows, columns = _GRIDS[there]
     sites = [
-        f"X{column + place}/Y{row}/MULT18_{place}"
+        (f"X{column}_Y{row}", f"X{column + place}/Y{row}/MULT18_{place}")
         for turn, column in enumerate(columns)
         for row in rows[:: -1 if turn % 2 else 1]
         for place in _IN_A_GROUP
     ]
-    for name, site in zip(sorted(cells, key=_with_numbers), sites[(there - len(cells)) // 2 :], strict=False):
+    grounds: dict[str, int] = {}
+    middle = sites[(there - len(cells)) // 2 :]
+    for name, (group, site) in zip(sorted(cells, key=_with_numbers), middle, strict=False):
         cells[name]["attributes"]["BEL"] = site
+        if group not in grounds:
+            grounds[group] = _new_ground(netlist, f"{block_of(name)}/ground_{group}")
+        cells[name]["connections"]["RST0"] = [grounds[group]]
+
+
+def _new_ground(netlist: Netlist, name: str) -> int:
+    """Few wires reach a group's reset pins, and with the chip-wide ground on them routing may never end."""
+    bit = netlist.new_net(name)
+    netlist.cells[name] = {
+        "type": "LUT4",
+        "parameters": {"INIT": "0" * 16},
+        "attributes": {},
+        "port_directions": dict.fromkeys("ABCD", "input") | {"Z": "output"},
+        "connections": {pin: ["0"] for pin in "ABCD"} | {"Z": [bit]},
+    }
+    return bit
 
 
 def _with_numbers(name: str) -> list[str | int]:

@@ -65,6 +65,11 @@ class Netlist:
     def cells_of_type(self, kind: str) -> dict[str, Cell]:
         return {name: cell for name, cell in self.cells.items() if cell["type"] == kind}
 
+    def new_net(self, stem: str) -> int:
+        bit = 1 + max(bit for net in self.nets.values() for bit in net["bits"] if isinstance(bit, int))
+        self.nets[f"{stem}_{bit}"] = {"hide_name": 0, "bits": [bit], "attributes": {}}
+        return bit
+
     def name_net(self, name: str) -> None:
         """Takes away a net's other names, so that nextpnr reports it by this one."""
         nets, bits = self.nets, self.nets[name]["bits"]

@@ -1,7 +1,6 @@
 """Edits of an ECP5 netlist for speed and size. None changes what a cycle does."""
 
 import copy
-import itertools
 from collections import defaultdict
 
 from iqflow.boards.netlist import SHELL, Cell, Netlist, bits_at, block_of
@@ -19,14 +18,11 @@ def copy_register(netlist: Netlist, net_name: str) -> None:
     for name, cell in cells.items():
         if bit in bits_at(cell, "input"):
             sinks[block_of(name)].append(cell)
-    used = (each for net in netlist.nets.values() for each in net["bits"] if isinstance(each, int))
-    unused = itertools.count(max(used) + 1)
     for block, group in sinks.items():
         for start in range(0, len(group), _SINKS_PER_COPY):
-            new = next(unused)
+            new = netlist.new_net(f"{net_name}_{block}")
             cells[f"{SHELL}/copy_{new}"] = twin = copy.deepcopy(driver)
             twin["connections"]["Q"] = [new]
-            netlist.nets[f"{net_name}_{block}_{new}"] = {"hide_name": 0, "bits": [new], "attributes": {}}
             for cell in group[start : start + _SINKS_PER_COPY]:
                 for bits in cell["connections"].values():
                     bits[:] = [new if each == bit else each for each in bits]

@@ -79,7 +79,7 @@ def test_the_report_keeps_damage_to_the_step_that_has_it(name, count, drawn, tmp
 @pytest.mark.full
 def test_a_simulation_survives_a_damaged_description(tmp_path):
     sheet, simulated = BuildFolder.open(SAMPLES / "build").sheet, 0
-    for _ in damaged(tmp_path, "build.json", 300):
+    for _ in damaged(tmp_path, "build.json", 1000):
         built = refusal_or(BuildFolder.open, tmp_path)
         if isinstance(built, BuildFolder) and built.sheet != sheet and simulated < 6:
             simulated += 1
