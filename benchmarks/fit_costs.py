@@ -22,7 +22,8 @@ from iqflow.hw.verilog import TOP, core_verilog
 PRICES = Path(__file__).parents[1] / "hw" / "plan" / "prices.json"
 BOARDS = {"ecp5": "ulx3s", "xcup": "zcu104", "ice40": "icebreaker", "xc7": "arty-a7"}
 FITTED = range(15)
-JUDGED = range(1000, 1012)
+ALSO_FITTED = {"ice40": (19, 24, 29, 34)}  # Its first designs have no adder graph on whole operands.
+JUDGED = range(1000, 1015)
 WHOLE_WEIGHT = 3  # A design's total counts for more than a stage, as some logic is put down to a neighbour.
 PULL = 0.08  # Towards the nominal prices, which keeps rare quantities from fitting noise.
 # What each quantity would take if synthesis built it just as it is written.
@@ -161,5 +162,5 @@ def table(out):
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or BOARDS:
-        fitted = {name: fit(find_board(BOARDS[name]), FITTED)}
+        fitted = {name: fit(find_board(BOARDS[name]), [*FITTED, *ALSO_FITTED.get(name, ())])}
         PRICES.write_text(json.dumps(json.loads(PRICES.read_text()) | fitted, indent=1) + "\n")
