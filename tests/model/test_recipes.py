@@ -7,7 +7,7 @@ import torch
 
 import iqflow
 from iqflow.common.errors import InputError
-from iqflow.model import training
+from iqflow.model import epochs
 from iqflow.model.augmentation import AUGMENTATIONS, augmented
 from iqflow.model.dataset import as_complex
 from iqflow.model.devices import choose_device
@@ -54,7 +54,7 @@ def test_pruned_weights_are_zero_in_the_exported_model(pruned):
 
 @pytest.mark.parametrize("stop", [4, 6], ids=["while rounding", "after it"])
 def test_a_pruning_run_resumes_to_the_same_file(pruned, tmp_path, monkeypatch, stop):
-    fit_epoch = training.fit_epoch
+    fit_epoch = epochs.fit_epoch
 
     def interrupted(phase, number, *arguments):
         if number == stop:
@@ -62,7 +62,7 @@ def test_a_pruning_run_resumes_to_the_same_file(pruned, tmp_path, monkeypatch, s
         return fit_epoch(phase, number, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(training, "fit_epoch", interrupted)
+        patch.setattr(epochs, "fit_epoch", interrupted)
         with pytest.raises(KeyboardInterrupt):
             trained(tmp_path, PRUNED)
     trained(tmp_path, PRUNED)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from iqflow.common.errors import InputError
-from iqflow.model import checkpoint, training
+from iqflow.model import checkpoint, epochs
 from iqflow.model.export import to_qonnx
 from iqflow.model.signals import REFERENCE, reference_frames
 from iqflow.model.training import load_module, train
@@ -55,7 +55,7 @@ def test_the_report_and_the_model(finished):
 
 @pytest.mark.parametrize("stop", [1, 3, 4], ids=["in float", "before QAT", "in QAT"])
 def test_an_interrupted_run_resumes_to_the_same_file(finished, config, tmp_path, monkeypatch, stop):
-    fit_epoch, started = training.fit_epoch, []
+    fit_epoch, started = epochs.fit_epoch, []
 
     def interrupted_once(phase, number, *arguments, **options):
         started.append(number)
@@ -63,7 +63,7 @@ def test_an_interrupted_run_resumes_to_the_same_file(finished, config, tmp_path,
             raise KeyboardInterrupt
         return fit_epoch(phase, number, *arguments, **options)
 
-    monkeypatch.setattr(training, "fit_epoch", interrupted_once)
+    monkeypatch.setattr(epochs, "fit_epoch", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path, config=config)
     assert not (tmp_path / "model.onnx").exists()
