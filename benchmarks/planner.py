@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-import iqflow
-from benchmarks.runs import VGG10_32, markdown
+from benchmarks.runs import VGG10_32, Run, markdown
 from iqflow.hw.plan.dynamic import solve_exactly
 from iqflow.hw.plan.problem import area_of
 from iqflow.hw.plan.qieo import evolve
@@ -15,6 +14,7 @@ from tests.hw.problems import small_problem
 from tests.networks.builder import Net
 
 PROBLEMS = 20
+REPEATS = 3
 
 
 def deep_vgg():
@@ -36,7 +36,10 @@ def timed(function, *arguments, **options):
 
 
 def planning_row(label, model, **request):
-    plan, seconds = timed(iqflow.plan, model, **request)
+    flags = [f"--{key}={value}" for key, value in request.items()]
+    with tempfile.TemporaryDirectory() as folder:
+        plans = [Run(Path(folder) / str(repeat)).step("plan", model, *flags) for repeat in range(REPEATS)]
+    plan, seconds = plans[0], np.median([plan["cpu_seconds"] for plan in plans])
     figures = (f"{plan[key]:,}" for key in ("interval_cycles", "latency_cycles", "multipliers"))
     asked = " ".join(f"--{key} {value}" for key, value in request.items())
     return [label, f"`{asked}`", *figures, f"{plan['mac_utilization']:.1%}", plan["method"], f"{seconds:.1f}"]

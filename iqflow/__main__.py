@@ -1,5 +1,5 @@
 import sys
 
-from iqflow.cli import main
+from iqflow.cli import program
 
-sys.exit(main())
+sys.exit(program())

@@ -78,7 +78,7 @@ class Menu:
         self.is_pinned = catalogue.pinned is not None
         self._whole = 0, len(self.block.stage.ops)
         self._priced: dict[StagePlan, Option] = {}
-        self._smallest = cache(self._find_smallest)
+        self._smallest, self._allowed = cache(self._find_smallest), cache(self._find_allowed)
 
     @cached_property
     def paces(self) -> set[int]:
@@ -128,12 +128,8 @@ class Menu:
         self, piece: Piece, interval: int, margin: float, pace: int | None = None
     ) -> Iterator[Option]:
         """Plans come by the area of their products, which alone rules the later ones out unpriced."""
-        kinds = [Kind.DSP, *[Kind.LOGIC] * self._spills]
-        if not any(plan.cycles <= interval for plan in self.catalogue.plans(piece, Kind.DSP)):
-            kinds = [Kind.WIDE]
         least, pace = float("inf"), interval if pace is None else pace
-        plans = (plan for kind in kinds for plan in self.catalogue.plans(piece, kind))
-        able = [plan for plan in plans if plan.cycles <= pace and self._allows(plan, interval)]
+        able = [plan for plan in self._allowed(piece, interval) if plan.cycles <= pace]
         if able and not margin and not self._spills:
             # A packed block's spare lane is nearly free, but a design for a rate alone should have none idle.
             fewest = min(plan.multipliers for plan in able)
@@ -147,9 +143,15 @@ class Menu:
             least = min(least, self._priced[plan].area)
             yield self._priced[plan]
 
-    def _allows(self, plan: StagePlan, interval: int) -> bool:
-        """Adders stand in for DSP blocks where the rate leaves a stage no choice but to be unrolled."""
-        return self._spills or self.is_pinned or Engine.ADDERS not in plan.engines or 2 * plan.jobs > interval
+    def _find_allowed(self, piece: Piece, interval: int) -> list[StagePlan]:
+        kinds = [Kind.DSP, *[Kind.LOGIC] * self._spills]
+        if not any(plan.cycles <= interval for plan in self.catalogue.plans(piece, Kind.DSP)):
+            kinds = [Kind.WIDE]
+        plans = [plan for kind in kinds for plan in self.catalogue.plans(piece, kind)]
+        if self._spills or self.is_pinned:
+            return plans
+        # Adders stand in for DSP blocks where the rate leaves a stage no choice but to be unrolled.
+        return [plan for plan in plans if Engine.ADDERS not in plan.engines or 2 * plan.jobs > interval]
 
     def _floor(self, plan: StagePlan) -> float:
         in_luts = plan.multipliers * (plan.engines == {Engine.LUT})

@@ -64,11 +64,11 @@ class Products:
     def value_span(self) -> Span:
         return self.sweep.operand_span
 
-    @property
+    @lazy
     def weight_span(self) -> Span:
         return _weight_span(self.conv)
 
-    @property
+    @lazy
     def weight_bits(self) -> int:
         return bits_for(*self.weight_span)
 
@@ -154,7 +154,7 @@ class PackedProducts(Products):
         terms, chain = self.sweep.terms, self.lanes.chain
         return [(term - terms) % chain * self.family.cascades for term in range(terms)]
 
-    @property
+    @lazy
     def field_bits(self) -> list[int]:
         """Of each weight of a pack, as stored. Those that no pre-adder joins are less their borrow."""
         low, high = self.weight_span

@@ -62,7 +62,7 @@ class StagePlan:
             at: sweep_of(self.block, at, fold) for at, fold in zip(self.block.swept, self.folds, strict=False)
         }
 
-    @property
+    @lazy
     def sweep(self) -> Sweep | None:
         """That of the line buffer. Without one, the stage reads its inputs straight from their FIFOs."""
         return self.sweeps.get(0)
@@ -88,7 +88,7 @@ class StagePlan:
             self.sweep.walk.count if self.sweep else ceil_div(self.trace[0].length, self.folds[0].positions)
         )
 
-    @property
+    @lazy
     def steps(self) -> int:
         return self.sweep.step_count if self.sweep else ceil_div(self.trace[0].channels, self.lanes)
 

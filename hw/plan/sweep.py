@@ -71,12 +71,12 @@ class Sweep:
     def groups(self) -> int:
         return ceil_div(self.channels, self.fold.outputs)
 
-    @property
+    @lazy
     def terms(self) -> int:
         """The operands that one output takes per step."""
         return self.fold.taps * min(self.fold.inputs, self.group_inputs)
 
-    @property
+    @lazy
     def multipliers(self) -> int:
         """The dense MACs per cycle, however they are made."""
         products = self.fold.positions * self.fold.outputs * self.terms

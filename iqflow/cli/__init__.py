@@ -1,6 +1,8 @@
 """The command line. Each command passes its arguments to the public function of the same purpose."""
 
 import argparse
+import atexit
+import gc
 import io
 import json
 import logging
@@ -70,6 +72,14 @@ def make_parser() -> argparse.ArgumentParser:
         command.add_argument("--json", action="store_true", help="print the result as JSON")
         command.add_argument("-v", "--verbose", action="store_true", help="show progress also when piped")
     return parser
+
+
+def program() -> int:
+    """`main`, for a process that does nothing else."""
+    # Nearly all that the compiler makes lives to the end, and looking through it took a seventh of a plan.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    return main()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
