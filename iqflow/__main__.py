@@ -1,5 +1,5 @@
 import sys
 
-from iqflow.cli import program
+from iqflow.cli import run_process
 
-sys.exit(program())
+sys.exit(run_process())

@@ -74,7 +74,7 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def program() -> int:
+def run_process() -> int:
     """`main`, for a process that does nothing else."""
     # Nearly all that the compiler makes lives to the end, and looking through it took a seventh of a plan.
     gc.set_threshold(50_000)
