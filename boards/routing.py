@@ -1,11 +1,11 @@
 """nextpnr: packs, places and routes a netlist."""
 
 import json
-import re
-import subprocess
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from iqflow.boards.board import Board
@@ -14,6 +14,8 @@ from iqflow.boards.netlist import Netlist
 from iqflow.boards.netlist_edits import open_carry_ends
 from iqflow.boards.synthesis import NETLIST, resources_of
 from iqflow.boards.timing import Timing
+from iqflow.boards.watchdog import StuckError, Watchdog
+from iqflow.common.errors import ToolError
 from iqflow.common.progress import log, waiting
 from iqflow.common.tools import find_synthesis_tool, run_tool
 from iqflow.hw.family import ECP5
@@ -28,7 +30,6 @@ _MOST_PINNED_BYTES = 4  # A wider input has more wires than some packages have p
 _CLOSE = 0.9  # Of the wanted clock: about as much as another seed can make up.
 _SEEDS_WHEN_CLOSE = 4
 _LEAST_STATIC_LUTS = 6_000
-_MOST_STATIC_STEPS = 2_000  # It takes about 500.
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,17 @@ class Job:
         (folder := self.folder / name).mkdir(exist_ok=True)
         files = [part for flag, file in [("--report", REPORT), *outputs] for part in (flag, f"{name}/{file}")]
         command = self._command("--seed", str(seed), *files)
+
+        def routed(*placer: str) -> Routed:
+            run_tool([*command, *placer], self.folder, f"{name}/{LOG}", watch=Watchdog())
+            timing = Timing.of(json.loads((folder / REPORT).read_text()), self.clock)
+            return Routed(used, timing, seed, folder)
+
         # On a large design the electrostatic placer finds much shorter wires, which also route sooner.
-        is_large = self.board.family is ECP5 and used.lut >= _LEAST_STATIC_LUTS
-        if not (is_large and _converges([*command, "--placer", "static"], self.folder, folder / LOG)):
-            run_tool(command, self.folder, f"{name}/{LOG}")
-        return Routed(used, Timing.of(json.loads((folder / REPORT).read_text()), self.clock), seed, folder)
+        if self.board.family is ECP5 and used.lut >= _LEAST_STATIC_LUTS:
+            with suppress(ToolError):  # It may not converge, and older versions lack it.
+                return routed("--placer", "static")
+        return routed()
 
     def _command(self, *flags: str) -> list[str | Path]:
         program = find_synthesis_tool(f"nextpnr-{self.board.family.name}")
@@ -94,40 +101,30 @@ def bare_core(board: Board, clock_mhz: float, input_bytes: int | None, folder: P
     return Job(board, folder, [any_pins, "--freq", str(clock_mhz)], BARE_CLOCK)
 
 
-def route(board: Board, clock_mhz: float, input_bytes: int | None, folder: Path, seed: int = 1) -> Routed:
+def route(board: Board, clock_mhz: float, input_bytes: int | None, folder: Path) -> Routed:
     """Routes the bare core in `NETLIST` once, and leaves `REPORT` and `LOG` in `folder`."""
     job = bare_core(board, clock_mhz, input_bytes, folder)
-    routed = job.route(seed, resources_of(sum(job.pack().values(), Counter())))
+    used = resources_of(sum(job.pack().values(), Counter()))
+    (routed,) = try_seeds(partial(job.route, used=used), wanted_mhz=0)
     for name in REPORT, LOG:
         (folder / name).write_bytes((routed.folder / name).read_bytes())
     return routed
 
 
 def try_seeds(attempt: Callable[[int], Routed], wanted_mhz: float, seeds: int | None = None) -> list[Routed]:
-    """Every attempt. Unless told how many `seeds`, it goes on only while the best just misses the clock."""
+    """Those that route. Unless told how many `seeds`, it goes on while the best just misses the clock."""
     tried: list[Routed] = []
-    for seed in range(1, (seeds or _SEEDS_WHEN_CLOSE) + 1):
-        with waiting("placing and routing" + f" with seed {seed}" * (seed > 1)):
-            tried.append(attempt(seed))
+    last = seeds or _SEEDS_WHEN_CLOSE
+    for seed in range(1, last + 1):
+        try:
+            with waiting("placing and routing" + f" with seed {seed}" * (seed > 1)):
+                tried.append(attempt(seed))
+        except StuckError:
+            if seed == last and not tried:
+                raise
+            log.warning("seed %d is given up, as nextpnr was stuck", seed)
+            continue
         log.info("seed %d: %.1f MHz", seed, tried[-1].fmax_mhz)
         if not seeds and not _CLOSE * wanted_mhz <= max(each.fmax_mhz for each in tried) < wanted_mhz:
             break
     return tried
-
-
-def _converges(command: Sequence[str | Path], folder: Path, log_file: Path) -> bool:
-    """The static placer has no limit of its own on its steps, and older versions lack it."""
-    with log_file.open("wb") as output:
-        process = subprocess.Popen(
-            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-        )
-    try:
-        while True:
-            try:
-                return process.wait(timeout=5) == 0
-            except subprocess.TimeoutExpired:
-                if re.search(rb"iter=%d steplen" % _MOST_STATIC_STEPS, log_file.read_bytes()):
-                    return False
-    finally:
-        process.kill()
-        process.wait()

@@ -7,7 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -21,6 +21,7 @@ from iqflow.common.files import write_bytes
 from iqflow.common.progress import log
 
 OLDEST_VERILATOR = (5, 36)  # What cocotb 2 supports.
+WATCH_SECONDS = 5
 _FULL_BYTES = 1 << 20
 _VERILATOR_SPEC = "verilator >=5.036,<6"
 
@@ -36,18 +37,35 @@ def cache_folder() -> Path:
 
 
 def run_tool(
-    command: Sequence[str | Path], folder: Path, log_name: str, env: Mapping[str, str] | None = None
+    command: Sequence[str | Path],
+    folder: Path,
+    log_name: str,
+    env: Mapping[str, str] | None = None,
+    watch: Callable[[bytes], None] | None = None,
 ) -> None:
-    """Runs `command` in `folder` with its output in a log there, whose end is quoted on failure."""
+    """Runs `command` in `folder` with its output in a log there, whose end is quoted on failure.
+
+    `watch` gets the log every `WATCH_SECONDS`, and ends the program by raising.
+    """
     program = Path(command[0]).name
     with (folder / log_name).open("wb") as output:
         try:
-            status = subprocess.call(
+            process = subprocess.Popen(
                 command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
         except OSError as error:
             raise ToolError(f"cannot run {program}: {error.strerror}; check that it is installed") from error
-    if status:
+    try:
+        while process.returncode is None:
+            try:
+                process.wait(WATCH_SECONDS if watch else None)
+            except subprocess.TimeoutExpired:
+                assert watch
+                watch((folder / log_name).read_bytes())
+    finally:
+        process.kill()
+        process.wait()
+    if status := process.returncode:
         lines = (folder / log_name).read_text(errors="replace").splitlines()
         telling = [line for line in lines if "error" in line.lower()][:8] or lines[-8:]
         if shutil.disk_usage(folder).free < _FULL_BYTES:  # Then the log may not say so.

@@ -1,0 +1,29 @@
+"""Tells from nextpnr's log that a run will not end. It has no limits of its own."""
+
+import re
+
+from iqflow.common.errors import ToolError
+from iqflow.common.tools import WATCH_SECONDS
+
+_MOST_STATIC_STEPS = 2_000  # That placer takes about 500.
+_MOST_SILENT_SECONDS = 300  # The router prints a line for every 1,000 connections, in about a second.
+
+
+class StuckError(ToolError):
+    def __init__(self, part: str) -> None:
+        super().__init__(f"nextpnr's {part} is stuck; build with a lower --rate, or for a larger board")
+
+
+class Watchdog:
+    """For one run. It counts its calls rather than the time, which also passes while a laptop sleeps."""
+
+    def __init__(self) -> None:
+        self._length = self._silent_seconds = 0
+
+    def __call__(self, log: bytes) -> None:
+        self._silent_seconds = self._silent_seconds + WATCH_SECONDS if len(log) == self._length else 0
+        self._length = len(log)
+        if b"iter=%d steplen" % _MOST_STATIC_STEPS in log:
+            raise StuckError("placer")
+        if self._silent_seconds >= _MOST_SILENT_SECONDS and re.search(rb"Routing \d+ arcs", log):
+            raise StuckError("router")
