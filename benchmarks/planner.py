@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.runs import VGG10_32, Run, markdown
+from benchmarks.runs import VGG10_32, Run, as_flags, markdown
 from iqflow.hw.plan.dynamic import solve_exactly
 from iqflow.hw.plan.problem import area_of
 from iqflow.hw.plan.qieo import evolve
@@ -36,7 +36,7 @@ def timed(function, *arguments, **options):
 
 
 def planning_row(label, model, **request):
-    flags = [f"--{key}={value}" for key, value in request.items()]
+    flags = as_flags(request)
     with tempfile.TemporaryDirectory() as folder:
         plans = [Run(Path(folder) / str(repeat)).step("plan", model, *flags) for repeat in range(REPEATS)]
     plan, seconds = plans[0], np.median([plan["cpu_seconds"] for plan in plans])

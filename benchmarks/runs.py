@@ -22,7 +22,7 @@ class Run:
     @classmethod
     def built(cls, folder, model, **flags):
         run = cls(folder)
-        run.step("build", model, "-o", folder, *(f"--{flag}={value}" for flag, value in flags.items()))
+        run.step("build", model, "-o", folder, *as_flags(flags))
         return run
 
     @property
@@ -52,6 +52,10 @@ class Run:
             took = {"cpu_seconds": usage.ru_utime + usage.ru_stime, "peak_mb": usage.ru_maxrss / 1024}
             kept.write_text(json.dumps(json.loads(printed) | took))
         return json.loads(kept.read_text())
+
+
+def as_flags(options):
+    return [f"--{flag}={value}" for flag, value in options.items()]
 
 
 def markdown(headers, rows):

@@ -71,9 +71,8 @@ def _constant_columns(products: Products, columns: int) -> int:
     """Of a bank of weights. Synthesis drops a last pack's top field if there is no output for it."""
     if not isinstance(products, PackedProducts) or not products.family.cascades:
         return 0
-    packs = ceil_div(outputs := products.sweep.fold.outputs, products.lanes.weights)
-    terms = columns // (packs * sum(products.field_bits))
-    return terms * products.field_bits[-1] * (outputs % products.lanes.weights > 0)
+    is_short = products.sweep.fold.outputs % products.lanes.weights > 0
+    return columns // products.term_bits * products.field_bits[-1] * is_short
 
 
 def _packed(bill: Bill, products: PackedProducts, total: int) -> None:

@@ -162,9 +162,13 @@ class PackedProducts(Products):
         return [*bits[:-1], self.weight_bits] if self.family.cascades else bits
 
     @property
+    def term_bits(self) -> int:
+        """Of all the packs of weights for one term, as stored."""
+        return ceil_div(self.sweep.fold.outputs, self.lanes.weights) * sum(self.field_bits)
+
+    @property
     def banks(self) -> list[int]:
-        per_term = ceil_div(self.sweep.fold.outputs, self.lanes.weights) * sum(self.field_bits)
-        return [count * per_term for count in np.bincount(self.skews).tolist()]
+        return [count * self.term_bits for count in np.bincount(self.skews).tolist()]
 
 
 class WinogradProducts(Products):
