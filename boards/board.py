@@ -48,6 +48,12 @@ class Board:
         luts, ffs = backend_of(self.family).routable
         return replace(limit, lut=int(limit.lut * luts), ff=int(limit.ff * ffs))
 
+    def is_crowded_by(self, luts: int, ffs: int) -> bool:
+        """Returns whether a core of this size leaves the placer few tiles that are wholly free."""
+        if not self.device or not self.nextpnr_flags:
+            return False
+        return max(luts / self.device.lut, ffs / self.device.ff) > backend_of(self.family).crowded
+
     @property
     def link_halvings(self) -> int:
         """Returns how often the oscillator is halved for the serial link, which thus needs no PLL."""

@@ -77,6 +77,11 @@ class Family:
             return None
         return next((shape for shape in self.block_shapes if depth <= shape[0]), None)
 
+    @property
+    def tables_per_block(self) -> int:
+        """Returns the ROMs with addresses of their own that a block holds: one for each port, if it can."""
+        return 2 if Wrapper.DP16KD_ROM in self.wrappers else 1
+
     def block_shape(self, depth: int, bits: int) -> tuple[int, int]:
         """Returns the shape that holds a memory in the fewest blocks, and then in the fewest banks."""
 

@@ -55,6 +55,7 @@ class PnrBackend(ABC):
     jitter_margin: float  # The share of a clock's period that is left of its shortest cycle.
     shell_share: Resources  # What is set aside for the shell, with frames of up to 1,024 samples.
     routable: tuple[float, float] = 1, 1  # The shares of the LUTs and flip-flops up to which a core routes.
+    crowded: float = 1  # The share of either beyond which resets are built in logic. See `run_yosys`.
     most_pinned_bytes: int  # A bare core with a wider input is routed with its ports left open.
 
     @abstractmethod

@@ -51,7 +51,6 @@ _RAM_PULSE_PS = {
 # to 4.2 ns at grade 6, or 237 MHz, and this ceiling keeps clear of that.
 _MULTIPLIER_LIMIT = CellLimit("multiplier", 200)
 _LEAST_STATIC_PLACER_LUTS = 6_000
-_CROWDED = 0.6  # The share of the registers beyond which few tiles stay free for another reset.
 _CONFIG = "config.txt"
 
 
@@ -82,6 +81,7 @@ class Ecp5Backend(PnrBackend):
     jitter_margin = 0.9875
     shell_share = Resources(2_400, 1_600, 0, 6)  # With the radio front end.
     routable = 0.65, 0.75
+    crowded = 0.45
     most_pinned_bytes = 4  # A wider input has more wires than some packages have pins.
 
     def pll_settings(self, compared_mhz: float, divider: int) -> Iterator[Pll]:
@@ -131,8 +131,6 @@ class Ecp5Backend(PnrBackend):
         if core_reset:
             ecp5_netlist.replicate_register(netlist, core_reset)
             ecp5_netlist.absorb_output_registers(netlist)
-        if len(netlist.cells_of_type("TRELLIS_FF")) > _CROWDED * device.ff:
-            ecp5_netlist.resets_into_logic(netlist)
         ecp5_netlist.use_normal_write_mode(netlist)
         ecp5_netlist.open_carry_ends(netlist)
         place_multipliers(netlist, device.dsp)

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from iqflow.boards.flow.netlist import MONITOR_BLOCKS, SHELL, Cell, Netlist, bits_at, block_of
 
 _SINKS_PER_COPY = 48
-_MOST_CONTROLLED = 256  # Registers on one enable or reset, beyond which its wire sets the clock.
-_OR, _AND_NOT = f"{0xFFF0:016b}", f"{0x00F0:016b}"  # Tables of a LUT's inputs C and D.
+_MOST_CONTROLLED = 128  # Registers on one enable or reset, beyond which its wire sets the clock.
+_OUTPUTS = {"TRELLIS_FF": "Q", "LUT4": "Z"}
 
 
 def replicate_register(netlist: Netlist, net_name: str) -> None:
@@ -30,73 +30,41 @@ def replicate_monitor_resets(netlist: Netlist) -> None:
 
 
 def replicate_controls(netlist: Netlist) -> None:
-    """Does the same for each register in a stage that enables or clears hundreds, as a tap line's do."""
-    registers = netlist.cells_of_type("TRELLIS_FF")
-    pins = (cell["connections"].get(pin, ()) for cell in registers.values() for pin in ("CE", "LSR"))
-    controlled = Counter(bit for bits in pins for bit in bits)
-    for name, cell in registers.items():
-        (bit,), block = cell["connections"]["Q"], block_of(name) or SHELL
-        if controlled[bit] > _MOST_CONTROLLED and block.startswith("stage"):
-            _replicate(netlist, cell, bit, "control", block)
+    """Does the same for each register or LUT that enables or clears a wide word, as a tap line's do.
+
+    The original keeps its other loads, so that the loop which makes the control can stay in one place.
+    """
+    loads = defaultdict(list)
+    for name, cell in netlist.cells_of_type("TRELLIS_FF").items():
+        for pin in "CE", "LSR":
+            for bit in cell["connections"].get(pin, ()):
+                loads[bit].append((name, cell))
+    for name, cell in list(netlist.cells.items()):
+        if cell["type"] in _OUTPUTS and (block := block_of(name) or SHELL).startswith(
+            ("stage", "fifo", "packer")
+        ):
+            (bit,) = cell["connections"][_OUTPUTS[cell["type"]]]
+            if len(loads[bit]) > _MOST_CONTROLLED:
+                _replicate(netlist, cell, bit, "control", block, dict(loads[bit]))
 
 
-def _replicate(netlist: Netlist, driver: Cell, bit: int, net_name: str, owner: str) -> None:
-    cells = netlist.cells
-    if driver["type"] != "TRELLIS_FF":
+def _replicate(
+    netlist: Netlist, driver: Cell, bit: int, net_name: str, owner: str, loads: dict[str, Cell] | None = None
+) -> None:
+    if driver["type"] not in _OUTPUTS:
         return
     sinks = defaultdict(list)
-    for name, cell in cells.items():
+    for name, cell in (loads or netlist.cells).items():
         if bit in bits_at(cell, "input"):
             sinks[block_of(name)].append(cell)
     for block, group in sinks.items():
         for start in range(0, len(group), _SINKS_PER_COPY):
             new = netlist.new_net(f"{net_name}_{block}")
-            cells[f"{owner}/copy_{new}"] = twin = copy.deepcopy(driver)
-            twin["connections"]["Q"] = [new]
+            netlist.cells[f"{owner}/copy_{new}"] = twin = copy.deepcopy(driver)
+            twin["connections"][_OUTPUTS[driver["type"]]] = [new]
             for cell in group[start : start + _SINKS_PER_COPY]:
                 for bits in cell["connections"].values():
                     bits[:] = [new if each == bit else each for each in bits]
-
-
-def resets_into_logic(netlist: Netlist) -> None:
-    """Gives each register that has a reset, but no LUT or adder of its own, a LUT that does the reset.
-
-    A tile's eight registers share one reset. nextpnr places registers without logic last, and on a crowded
-    part it then looks for ever for a tile that has theirs, or none yet.
-    """
-    cells, registers = netlist.cells, netlist.cells_of_type("TRELLIS_FF")
-    fed = Counter(cell["connections"]["DI"][0] for cell in registers.values())
-    paired = {
-        bit
-        for cell in cells.values()
-        for bit in bits_at(cell, "output")
-        if cell["type"] == "CCU2C" or (cell["type"] == "LUT4" and fed[bit] == 1)
-    }
-    enables: dict[tuple[int, int], int] = {}
-    for name, cell in registers.items():
-        pins, parameters, block = cell["connections"], cell["parameters"], block_of(name) or SHELL
-        (data,), (reset,), enable = pins["DI"], pins["LSR"], pins.get("CE", [None])[0]
-        is_plain = parameters.get("SRMODE") == "LSR_OVER_CE" and parameters["LSRMUX"] == "LSR"
-        if not is_plain or parameters["CEMUX"] == "INV" or data in paired:
-            continue
-        table = _OR if parameters["REGSET"] == "SET" else _AND_NOT
-        pins["DI"], pins["LSR"] = [_add_lut(netlist, block, table, data, reset)], ["0"]
-        if enable is not None:
-            if (enable, reset) not in enables:
-                enables[enable, reset] = _add_lut(netlist, block, _OR, enable, reset)
-            pins["CE"] = [enables[enable, reset]]
-
-
-def _add_lut(netlist: Netlist, block: str, table: str, c: int, d: int) -> int:
-    result = netlist.new_net(f"reset_{block}")
-    netlist.cells[f"{block}/reset_{result}"] = {
-        "type": "LUT4",
-        "parameters": {"INIT": table},
-        "attributes": {},
-        "port_directions": dict.fromkeys("ABCD", "input") | {"Z": "output"},
-        "connections": {"A": ["0"], "B": ["0"], "C": [c], "D": [d], "Z": [result]},
-    }
-    return result
 
 
 def use_normal_write_mode(netlist: Netlist) -> None:

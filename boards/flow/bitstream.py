@@ -44,14 +44,23 @@ class Implementation:
         """Returns the share of `fmax_mhz` that the PLL may be set to, as nextpnr leaves its jitter out."""
         return backend_of(self.board.family).jitter_margin
 
-    def synthesize(self, core_verilog: str, folder: Path) -> None:
+    def synthesize(self, core_verilog: str, folder: Path, *, crowded: bool = False) -> None:
         """Synthesizes the core, its shell and the PLL into `NETLIST` in `folder`."""
         family, oscillator_mhz = self.board.family, self.board.oscillator_mhz
         pll = fastest_pll(family, oscillator_mhz, self.wanted_mhz) or slowest_pll(family, oscillator_mhz)
         top = f"{self.spec.core}_on_board"
         verilog = core_verilog + to_verilog(Chip(self.spec, self.board, self._ports, pll), top, family)
         kept, is_monitor = (_CORE_CLOCK, _LINK_CLOCK, _CORE_RESET), self.spec.identity.is_monitor
-        run_yosys(verilog, top, family, folder, in_shell=True, is_monitor=is_monitor, kept=kept)
+        run_yosys(
+            verilog,
+            top,
+            family,
+            folder,
+            in_shell=True,
+            is_monitor=is_monitor,
+            kept=kept,
+            resets_in_logic=crowded,
+        )
 
     def prepare(self, folder: Path) -> RouteJob:
         """Returns the job that routes the `NETLIST` in `folder` on the board's pins."""

@@ -70,6 +70,7 @@ def implement(
     wanted_mhz: float,
     most_mhz: float,
     seeds: int | None,
+    crowded: bool = False,
 ) -> ImplementedCore:
     """Runs the tools on a core or a monitor, in a scratch folder, and returns their results.
 
@@ -80,7 +81,9 @@ def implement(
     parts = sheet.parts if isinstance(sheet, Datasheet) else ()
     with tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
         devices = [
-            _run_tools(verilog, sheet, top, board, in_shell, Path(scratch, str(number)), wanted_mhz, seeds)
+            _run_tools(
+                verilog, sheet, top, board, in_shell, Path(scratch, str(number)), wanted_mhz, seeds, crowded
+            )
             for number, top in enumerate(parts or [sheet.top])
         ]
         core = ImplementedCore(devices, {_YOSYS_LOG: b"".join(device.yosys_log for device in devices)})
@@ -103,13 +106,15 @@ def _run_tools(
     work: Path,
     wanted_mhz: float,
     seeds: int | None,
+    crowded: bool,
 ) -> DeviceRun:
     work.mkdir()
     with waiting(f"synthesizing {top} for the {board.part}"):
         if shell:
-            shell.synthesize(verilog, work)
+            shell.synthesize(verilog, work, crowded=crowded)
         else:
-            run_yosys(verilog, top, board.family, work, is_monitor=isinstance(sheet, MonitorSheet))
+            is_monitor = isinstance(sheet, MonitorSheet)
+            run_yosys(verilog, top, board.family, work, is_monitor=is_monitor, resets_in_logic=crowded)
     blocks = Netlist(work / NETLIST).cells_by_block()
     require_fit(board, blocks)
     synthesized = DeviceRun(core_cells(blocks), blocks, (work / _YOSYS_LOG).read_bytes())

@@ -24,11 +24,15 @@ def run_yosys(
     in_shell: bool = False,
     is_monitor: bool = False,
     kept: Sequence[str] = (),
+    resets_in_logic: bool = False,
 ) -> Counter[str]:
     """Synthesizes `verilog` into `NETLIST` in `folder`, and returns the number of cells of each type.
 
     `in_shell` says that `top` is not the core itself, but holds it as an instance named `core`.
     `is_monitor` says that the core is a whole monitor. The wires in `kept` keep their names.
+
+    `resets_in_logic` leaves every register's reset pin unused. An ECP5 tile's eight registers share that pin,
+    so on a crowded part nextpnr looks for ever for a tile that has some register's reset, or none yet.
     """
     (folder / "core.v").write_text(verilog, encoding="utf-8")
     # Of all that a cell carries, only `src` lasts through synthesis, so it is made to name the cell's block.
@@ -43,12 +47,15 @@ def run_yosys(
     ]
     toolchain = toolchain_of(family)
     command, second_step = toolchain.synthesis_command, toolchain.step_after_library
+    rest = [f"{second_step}:"]
+    if resets_in_logic:
+        rest = [f"{second_step}:map_ffs; dffunmap -srst-only", "map_ffs:"]
     script = [
         f"read_verilog core.v; {command} -top {top} -run :{second_step}; proc; flatten",
         *(f"setattr -set keep 1 {top}/w:{wire}" for wire in kept),
         f"rename -hide {top}/w:*]",  # ABC9 mistakes Amaranth's wire `x[1]` for a bit of `x`, and crashes.
         *(f'setattr -set src "{MARK}{block}" {top}/c:{pattern}' for block, pattern in marks),
-        f"{command} -top {top} -run {second_step}:",
+        *(f"{command} -top {top} -run {steps}" for steps in rest),
         f"tee -q -o cells.json stat -json; write_json {NETLIST}",
     ]
     (folder / "synth.ys").write_text("\n".join(script))

@@ -111,7 +111,9 @@ class Core(wiring.Component):
             if queue.link.direct:
                 _join(m, number, _packed(m, number, queue, writer), writers[reader + 1].i0)
                 continue
-            m.submodules[f"fifo{number}"] = fifo = CreditFifo(_word(queue), queue.depth, design.family)
+            m.submodules[f"fifo{number}"] = fifo = CreditFifo(
+                _word(queue), queue.depth, design.family, registered=queue.is_registered(design.family)
+            )
             if writer is None:
                 self._receive(m, number, queue, fifo)
             else:

@@ -1,5 +1,7 @@
 """This module builds RAMs, ROMs and delay lines, each marked for the storage that suits its depth."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from amaranth import Cat, Module, Shape, Signal, Value
 from amaranth.lib.memory import Memory
@@ -9,7 +11,7 @@ from iqflow.hw.family import Family, Storage, Wrapper
 from iqflow.hw.rtl.cells import Cells
 from iqflow.hw.rtl.pipeline import register
 from iqflow.hw.rtl.sequence import count_up
-from iqflow.hw.rtl.vendor.ecp5_memory import read_blocks
+from iqflow.hw.rtl.vendor.ecp5_memory import read_blocks, read_halves
 from iqflow.quant.codes import Ints
 
 _BANK_BITS = 1152  # Whole block RAMs, and short of the widths that tools balk at.
@@ -55,6 +57,25 @@ def read_weights(
     if isinstance(platform, Cells) and (shape := family.registered_rom(len(rows))):
         return read_blocks(m, platform, _bits(rows, bits), shape, address)
     return register(m, read_rom(m, rows, bits, address, family, name, platform), name)
+
+
+def read_tables(
+    m: Module, platform: object, tables: Sequence[tuple[Ints, int, Value]], family: Family, name: str
+) -> list[Value]:
+    """Returns a word of each table two cycles later, from one block RAM.
+
+    A table is its words, their width and an address.
+    """
+    if isinstance(platform, Cells) and family.tables_per_block > 1:
+        bits = [_bits(words[:, None], width) for words, width, _ in tables]
+        return read_halves(m, platform, bits, [address for *_, address in tables])
+    found = []
+    for index, (words, width, address) in enumerate(tables):
+        rows = np.resize(
+            words, (max(len(words), 2 * family.deepest_rom), 1)
+        )  # Fewer would be built in logic.
+        found.append(read_weights(m, platform, rows, np.array([width]), address, family, f"{name}_{index}"))
+    return found
 
 
 def _bits(rows: Ints, bits: int | Ints) -> NDArray[np.uint8]:

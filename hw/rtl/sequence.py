@@ -70,7 +70,8 @@ class SequenceGenerator:
         m, current = self._m, Signal(shape, name=name, init=int(values[0]))
         upcoming = self._counter(len(values), restart or len(values))
         changes = sorted({0, *_changes(values).tolist()})
-        if len(changes) > max(8, len(values) // 3):
+        # A short table takes one LUT for each bit. Comparisons that hold the last value take several levels.
+        if len(changes) > (3 if len(values) <= 16 else max(8, len(values) // 3)):
             table = Memory(shape=shape, depth=len(values), init=values.tolist(), attrs={"rom_style": "logic"})
             m.submodules[f"{name}_table"] = table
             port = table.read_port(domain="comb")

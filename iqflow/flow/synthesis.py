@@ -43,7 +43,10 @@ def synthesize_build(
     if has_shell:
         shell = monitor_shell_for(built, board, radio) if monitor else shell_for(built, board, radio)
     verilog, sheet = built.monitor_verilog or built.verilog, monitor or built.sheet
-    core = implement(verilog, sheet, board, shell, wanted_mhz=wanted_mhz, most_mhz=most_mhz, seeds=seeds)
+    crowded = board.is_crowded_by(built.build.estimated.lut, built.build.estimated.ff)
+    core = implement(
+        verilog, sheet, board, shell, wanted_mhz=wanted_mhz, most_mhz=most_mhz, seeds=seeds, crowded=crowded
+    )
     files = {**dict.fromkeys(SYNTHESIZED), **core.files}
     synthesis = built.save(_summary(core, built, board, shell), files=files)
     if (reached := synthesis.clock_mhz or synthesis.fmax_mhz) and reached < wanted_mhz:

@@ -8,12 +8,12 @@ CLOCK, OTHER_CLOCK = 2, 3
 
 
 def cell(kind, parameters=(), **pins):
-    """Returns a cell with one net at each of `pins`. Those named DO… or Q are outputs."""
+    """Returns a cell with one net at each of `pins`. Those named DO…, Q or Z are outputs."""
     return {
         "type": kind,
         "parameters": dict(parameters),
         "attributes": {},
-        "port_directions": {pin: "output" if pin.startswith(("DO", "Q")) else "input" for pin in pins},
+        "port_directions": {pin: "output" if pin.startswith(("DO", "Q", "Z")) else "input" for pin in pins},
         "connections": {pin: [net] for pin, net in pins.items()},
     }
 

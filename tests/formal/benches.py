@@ -52,13 +52,13 @@ class FifoBench(wiring.Component):
     word: In(CODE)
     ready: In(1)
 
-    def __init__(self, depth):
-        self.depth = depth
+    def __init__(self, depth, registered=True):
+        self.depth, self.registered = depth, registered
         super().__init__()
 
     def elaborate(self, platform):
         m, depth = Module(), self.depth
-        m.submodules.fifo = fifo = CreditFifo(CODE, depth)
+        m.submodules.fifo = fifo = CreditFifo(CODE, depth, registered=self.registered)
         write, read = Signal(), fifo.o.valid & self.ready
         credit = has_credit(m, write, fifo.freed, depth, "credits")
         m.d.comb += [write.eq(self.wants & credit), fifo.i.valid.eq(write), fifo.i.payload.eq(self.word)]

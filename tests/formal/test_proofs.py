@@ -55,6 +55,7 @@ BENCHES = {
 MORE_SHAPES = {
     "fifo of 2": lambda: FifoBench(2),
     "fifo of 4": lambda: FifoBench(4),
+    "fifo with no output register": lambda: FifoBench(3, registered=False),
     "upsizer of single codes": lambda: upsizer(offered=7, start=0, stop=7, lanes=1, width=4),
     "upsizer of whole words": lambda: upsizer(offered=8, start=0, stop=8, lanes=4, width=4),
     "downsizer of single codes": lambda: downsizer(4, 1, starts=range(6), sizes=[1] * 6),

@@ -40,6 +40,8 @@ def placed_features(stage: PlacedStage) -> CostFeatures:
             features.add(register_bits=_used_bits(queue.link) * queue.link.upsizer.latency)
             continue
         features.fifo(queue.depth, _used_bits(queue.link), queue.link.upsizer.slots)
+        if not queue.is_registered(features.family):
+            features.add(register_bits=-_used_bits(queue.link))
         if queue.sender_depth:
             features.fifo(queue.sender_depth, _used_bits(queue.link), slots=2)
     return features

@@ -7,12 +7,14 @@ That design is the first of these that fits:
    This is a Lagrangian relaxation of the limits, whose points the dynamic program then combines.
 3. The same, with DSP blocks traded for logic. Below one sample per clock it takes the least logic that
    lets the DSP blocks suffice. From there on, where most weights are constants, it takes the least area.
+   If that nearly fills the router's room, it moves all that it can into DSP blocks and block RAM.
 
 Steps 2 and 3 are heuristics, and sizing the buffers changes every cost a little. So the design for a
 shorter interval may be smaller, or fit where this one does not, and `scan` looks at those too.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from iqflow.hw.plan.cost.model import part_costs
@@ -27,14 +29,16 @@ from iqflow.hw.plan.resources import Resources
 _EXACT_BUDGET = 500
 _QIEO_GENERATIONS = 100
 _MOST_ROUNDS = 4
+_NEARLY_FULL = 0.85
 
 LEAST_LOGIC = Objective(dsp=1 / 64, trades_dsps=True)
 _LEAST_AREA = Objective(trades_dsps=True)
+_IN_HARD_BLOCKS = Objective(dsp=1 / 64, bram=1 / 64, trades_dsps=True)
 _IN_DSP_BLOCKS = Objective(dsp=64), Objective(), Objective(bram=4), Objective(bram=64), Objective(logic=64)
 _WITH_LOGIC = (
     *(Objective(dsp=weight, trades_dsps=True) for weight in (1, 1 / 4, 4, 1 / 16, 1 / 64, 64)),
     *(Objective(dsp=weight, bram=16, trades_dsps=True) for weight in (1 / 64, 4)),
-    Objective(dsp=1 / 64, bram=1 / 64, trades_dsps=True),
+    _IN_HARD_BLOCKS,
 )
 _LOGIC_ALONE = Objective(dsp=0, bram=0)
 
@@ -104,9 +108,19 @@ class RateSearch:
         for trades_dsps in (False, True) if may_trade and space.can_trade_dsps else (False,):
             if relaxed := self._relaxations(interval, devices, trades_dsps):
                 least = max(least, *map(_cycles, relaxed))
-                if solution := self._fit(relaxed, interval, devices, bound, trades_dsps):
+                is_folded = interval > space.program.input.length
+                objective = LEAST_LOGIC if trades_dsps and is_folded else _LEAST_AREA
+                fit = partial(self._fit, relaxed, interval, devices, trades_dsps=trades_dsps)
+                if solution := fit(bound, objective):
+                    if trades_dsps and self._is_nearly_full(solution):
+                        solution = fit(float("inf"), _IN_HARD_BLOCKS) or solution
                     return _Findings(solution, least)
         return _Findings(None, least)
+
+    def _is_nearly_full(self, solution: Solution) -> bool:
+        room = self._space.limit if self._space.leaves_room else None
+        costs = part_costs(solution.design)
+        return bool(room and any(max(it.lut / room.lut, it.ff / room.ff) > _NEARLY_FULL for it in costs))
 
     def _relaxations(self, interval: int, devices: int, trades_dsps: bool) -> list[Assignment]:
         """Returns the smallest assignment under each weighting, or none if one shows that nothing fits."""
@@ -122,12 +136,17 @@ class RateSearch:
         return found
 
     def _fit(
-        self, relaxed: list[Assignment], interval: int, devices: int, bound: float, trades_dsps: bool
+        self,
+        relaxed: list[Assignment],
+        interval: int,
+        devices: int,
+        bound: float,
+        objective: Objective,
+        *,
+        trades_dsps: bool,
     ) -> Solution | None:
         """Returns the best mix of `relaxed` that still fits once its buffers are sized."""
         space = self._space
-        is_folded = interval > space.program.input.length
-        objective = LEAST_LOGIC if trades_dsps and is_folded else _LEAST_AREA
         candidates = [_distinct(column, objective, space.scale) for column in zip(*relaxed, strict=True)]
         limit = space.limit_for(trades_dsps=trades_dsps)
         assert limit

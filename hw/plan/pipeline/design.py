@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from iqflow.common.integers import ceil_div
-from iqflow.hw.family import Family
+from iqflow.hw.family import Family, Storage
 from iqflow.hw.plan.folding import Fold
 from iqflow.hw.plan.pipeline.context import Feed, contexts_of
 from iqflow.hw.plan.pipeline.links import Chunk, Link, UpsizerSpec, link_for, links_into
@@ -49,6 +49,11 @@ class Queue:
             transfers = np.arange(ceil_div(upsizer.offered, upsizer.lanes))
             return np.asarray(transfers % upsizer.slots == 0, np.int64)
         return upsizer.words_begun
+
+    def is_registered(self, family: Family) -> bool:
+        """Returns whether the FIFO has an output register. A reader of whole words has one in its place."""
+        in_luts = family.storage(self.depth, writable=True) is Storage.DISTRIBUTED
+        return not in_luts or len(np.unique(self.link.downsizer.offsets)) > 1
 
     @property
     def credits(self) -> int:

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from iqflow.common.integers import ceil_div
 from iqflow.hw.family import Family
 from iqflow.hw.plan.cost_features import CostFeatures
 from iqflow.hw.plan.pipeline.units import Unit
@@ -18,7 +19,7 @@ from iqflow.quant.ops import Requantize
 
 _MOST_BUCKETS = 256
 _MOST_TABLE_BITS = 2048  # In the mean channel. Beyond that a multiplier is smaller.
-_LEAST_BLOCK_BITS = 512  # A smaller table is not worth a block RAM.
+_LEAST_BLOCK_BITS = 512  # Less is not worth a whole block RAM.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +56,17 @@ class ChannelTable:
         return replace(self, shift=shift, first=first, buckets=last - first + 1, clamps=clamps)
 
     def for_block(self, family: Family) -> "ChannelTable":
-        """Returns the table in one block RAM, if that pays. With room for every value it needs no adder."""
-        if self.table_bits >= _LEAST_BLOCK_BITS:
-            for table in self._cut(0), self:
-                if family.blocks(1 << table.address_bits, table.code_bits + table.shift) == 1:
+        """Returns the table in its share of a block RAM, if that pays, with the narrowest buckets that fit.
+
+        With room for every value it needs no adder.
+        """
+        sharers, (depth, width) = family.tables_per_block, family.block_shapes[0]
+        shapes = family.block_shapes if sharers == 1 else ((depth, width // sharers),)
+        if self.table_bits * sharers >= _LEAST_BLOCK_BITS:
+            for table in map(self._cut, range(self.shift + 1)):
+                if any(
+                    table.buckets <= rows and table.code_bits + table.shift <= bits for rows, bits in shapes
+                ):
                     return replace(table, in_block=True)
         return self
 
@@ -147,5 +155,7 @@ class LookupUnit(Unit):
                 ) * self.reads + table.code_bits * self.adds
                 tabled += table.table_bits * (not table.in_block)
         lanes = self.positions
-        features.add(bram=lanes * sum(table.in_block for table in self.tables))
+        features.add(
+            bram=lanes * ceil_div(sum(it.in_block for it in self.tables), features.family.tables_per_block)
+        )
         features.add(lut_bits=lanes * logic, register_bits=lanes * held, lookup_bits=lanes * tabled)

@@ -14,7 +14,7 @@ from amaranth.lib.wiring import In, Out
 from iqflow.boards.flow.synthesis import NETLIST, run_yosys
 from iqflow.common.tools import find_verilator
 from iqflow.hw.family import ECP5
-from iqflow.hw.rtl.memory import ram, read_rom, read_weights
+from iqflow.hw.rtl.memory import ram, read_rom, read_tables, read_weights
 from iqflow.hw.rtl.pipeline import register
 from iqflow.hw.verilog import to_verilog
 from iqflow.sim.netlist.library import own_models
@@ -79,6 +79,9 @@ class Memories(wiring.Component):
             early = read_rom(m, rows, bits, read_at.data, ECP5, f"early{depth}", platform)
             late = read_weights(m, platform, rows, np.array([bits]), read_at.data, ECP5, f"late{depth}")
             differences += [early != plain, late != register(m, plain, "plain")]
+        tables = [(rng.integers(0, 1 << bits, 512), bits, self.noise[bits:][:9]) for bits in (18, 7)]
+        shared, apart = (read_tables(m, each, tables, ECP5, "table") for each in (platform, None))
+        differences += [a != b for a, b in zip(shared, apart, strict=True)]
         m.d.comb += [self.wrong.eq(Cat(differences).any()), self.seen.eq(Cat(w.any() for w in words).all())]
         return m
 

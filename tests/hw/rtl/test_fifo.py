@@ -7,8 +7,9 @@ from tests.hw.drive import TRAFFIC, Sink, Source, drive, later
 
 @pytest.mark.parametrize("depth", [2, 6, 16])
 @pytest.mark.parametrize(("idle", "stall"), TRAFFIC)
-def test_it_keeps_order_within_its_credits(depth, idle, stall):
-    fifo = CreditFifo(unsigned(8), depth)
+@pytest.mark.parametrize("registered", [True, False])
+def test_it_keeps_order_within_its_credits(depth, idle, stall, registered):
+    fifo = CreditFifo(unsigned(8), depth, registered=registered)
     freed, sink = Sink(fifo.freed), Sink.of(fifo.o)
     source = Source.of(fifo.i, range(60), when=lambda *_: len(source.cycles) < depth + len(freed.cycles))
     drive(fifo, source, sink, freed, idle=idle, stall=stall)

@@ -40,7 +40,7 @@ def test_tables_in_block_ram_on_every_accumulator_value():
     thresholds = np.ceil(np.arange(63) * np.array([[9.3], [70.1], [0.2]]) - 2300).astype(np.int64)
     op = Requantize(thresholds, np.array([1, -1, 1]), -32)
     tables = tables_in_blocks(tables_of(op, codes), ECP5)
-    assert [(table.in_block, table.shift) for table in tables] == [(True, 0), (True, 6), (False, 0)]
+    assert [(table.in_block, table.shift) for table in tables] == [(True, 1), (True, 4), (False, 0)]
     values = np.tile(np.arange(-2500, 2500)[None, :, None], (1, 1, 3))
     check_datapath(Lookup(LookupUnit(codes, op.output(codes), 3, tables), ECP5), op, values, idle=0)
 
