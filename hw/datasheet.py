@@ -58,6 +58,7 @@ class StageSheet:
     busy_cycles: Count
     line_buffer_rows: Count
     part: Count = 0  # The device that it is on.
+    loop_cycles: Count = 0  # Of a recurrent stage: what its loop takes for a frame, waiting included.
 
     def utilization_at(self, interval: int) -> float | None:
         """Returns the stage's MAC utilization, or None if it has no multipliers."""
@@ -114,7 +115,9 @@ class Datasheet:
         if not max(parts) == self.stages[-1].part < len(self.stages):
             raise ValueError("its devices are impossible")
         # A simulation waits an interval and a latency for surplus words, so absurd ones would hang it.
-        work = sum(stage.macs + stage.multipliers + stage.busy_cycles for stage in self.stages)
+        work = sum(
+            stage.macs + stage.multipliers + stage.busy_cycles + stage.loop_cycles for stage in self.stages
+        )
         work += sum(fifo.depth + fifo.predicted_peak for fifo in self.fifos)
         work += sum(codes.length * codes.channels for trace in program.traces for codes in trace)
         if max(self.interval, abs(self.latency)) > 64 * work + 2**16:
@@ -134,6 +137,7 @@ def _stage_sheet(placed: PlacedStage, part: int) -> StageSheet:
         busy_cycles=plan.jobs * plan.steps,
         line_buffer_rows=placed.buffer_rows,
         part=part,
+        loop_cycles=plan.cycles if plan.cell else 0,
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from iqflow.quant.ops import Conv, Op, Pool, Source
+from iqflow.quant.ops import Conv, FusionKind, Op, Pool, Source
 from iqflow.quant.program import Program, Stage
 
 _Varying = NDArray[np.bool_]  # For each channel, whether the input can change it.
@@ -39,6 +39,6 @@ def _reached(op: Op, length: int, varying: _Varying, sides: list[_Varying]) -> _
     if isinstance(op, Conv):
         by_output = varying.reshape(op.groups, -1).repeat(len(op.weights) // op.groups, axis=0)
         return np.asarray((op.weights.any(axis=1) & by_output).any(axis=1))
-    if isinstance(op, Pool) or not op.is_windowed(length):
-        return np.asarray(np.logical_or.reduce([varying, *sides]))
+    if isinstance(op, Pool) or op.kind(length) is not FusionKind.OPAQUE:
+        return np.asarray(np.logical_or.reduce(np.broadcast_arrays(varying, *sides)))
     return np.asarray(np.concatenate([varying, *sides]).any())  # It may mix its channels in any way.

@@ -13,6 +13,7 @@ from iqflow.quant.classes import class_names
 from iqflow.quant.dependence import stages_that_lose_the_signal
 from iqflow.quant.explain import describe_graph, describe_stages, render
 from iqflow.quant.fusion.horizontal import merge_siblings
+from iqflow.quant.fusion.tables import merge_tables
 from iqflow.quant.fusion.vertical import FusionGroup, fuse
 from iqflow.quant.fusion.wiring import unpack_input
 from iqflow.quant.graph import Graph
@@ -26,6 +27,8 @@ from iqflow.quant.lowering.missing import MissingQuantizerError
 from iqflow.quant.passes import simplify
 from iqflow.quant.program import Program
 from iqflow.quant.refusal import ConstantOutputError, Fault, RefusalError
+
+_CELLS_NOTE = "each QuantLSTMCell is written out as a Scan of standard operators and Quant nodes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +98,15 @@ def _compile(file: ModelFile, classes: Sequence[str] | None, input_format: str |
 
     _refuse_constant_output(lowered, proto.graph)
     unfused = replace(lowered, classes=names, metadata=metadata)
-    program, groups = fuse(unpack_input(merge_siblings(unfused)))
+    program, groups = fuse(unpack_input(merge_siblings(merge_tables(unfused))))
     program.check()
     agreement = measure_agreement(original.graph, graph, entry.format) if added else None
+    # No runtime knows Brevitas's operator, so it could not serve as the reference.
+    cells = [_CELLS_NOTE] * any(node.op_type == "QuantLSTMCell" for node in file.proto.graph.node)
     return Compiled(
         program,
-        proto.SerializeToString() if added else file.content,
-        (*original.notes, *entry.notes, *file.notes, *added, *([str(agreement)] if added else [])),
+        proto.SerializeToString() if added or cells else file.content,
+        (*original.notes, *entry.notes, *file.notes, *cells, *added, *([str(agreement)] if added else [])),
         agreement,
         original.graph,
         graph,

@@ -10,6 +10,8 @@ from iqflow.quant.exact import floats
 from iqflow.quant.ops import Window
 from iqflow.quant.rounding import Float64s
 
+_HUGE = 2.0**40  # Stands for a formula's infinities. Any quantizer clips it, and no later scale overflows.
+
 
 def evaluate(graph: g.Graph, frames: Float64s) -> Float64s:
     """Returns the graph's output for `frames`. Both are (frames, length, channels)."""
@@ -74,7 +76,36 @@ def apply(op: g.Operator, x: Float64s, *others: Float64s) -> Float64s:
             return np.concatenate([x, *others], axis=2)
         case g.BranchSum():
             return x - others[0] if op.subtracts else x + others[0]
+        case g.BranchMax():
+            return np.asarray(np.maximum(x, others[0]))
+        case g.Product():
+            return x * others[0]
+        case g.Function():
+            signals = iter((x, *others))
+            return op.kind.apply(*(next(signals) if each is None else floats(each) for each in op.constants))
+        case g.Formula():
+            values = [x, *others]
+            with np.errstate(all="ignore"):
+                for term in op.terms:
+                    values.append(apply(term.op, *(values[n] for n in term.operands)))
+            return np.nan_to_num(values[-1], posinf=_HUGE, neginf=-_HUGE)
+        case g.Reverse():
+            return x[:, ::-1]
+        case g.Pick():
+            return x[:, op.position : op.position + 1]
+        case g.Recurrence():
+            return states_of(op, x, *others)[:, :, op.output * x.shape[2] :][:, :, : x.shape[2]]
     assert_never(op)
+
+
+def states_of(op: g.Recurrence, *inputs: Float64s) -> Float64s:
+    """Returns all of a recurrence's states after each position, side by side."""
+    operands = np.concatenate(inputs, axis=2)
+    states = [np.zeros((len(operands), 1, op.cell.output.channels))]
+    for position in range(operands.shape[1]):
+        given = np.concatenate([operands[:, position : position + 1], states[-1]], axis=2)
+        states.append(_evaluate_batch(op.cell, given))
+    return np.concatenate(states[1:], axis=1)
 
 
 def _windows(x: Float64s, window: Window, fill: float) -> Float64s:

@@ -22,7 +22,7 @@ def rationals(values: ArrayLike) -> Rationals:
 
 def floats(values: Iterable[Fraction]) -> Float64s:
     """Returns the float64 nearest to each value."""
-    return np.array([float(value) for value in values])
+    return np.array([value.numerator / value.denominator for value in values])
 
 
 def inverse_root(value: Fraction) -> Fraction:

@@ -87,4 +87,10 @@ def _graph_op(op: g.Operator) -> str:
             return f"{name} {op.start}:{op.stop}"
         case g.BranchSum(subtracts=True):
             return "Sub"
+        case g.Function():
+            return op.kind.value
+        case g.Formula():
+            return f"{name} of {len(op.terms)} terms"
+        case g.Pick():
+            return f"{name} {op.position}"
     return name

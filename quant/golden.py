@@ -8,7 +8,24 @@ from torch.nn import functional
 
 from iqflow.quant.batches import batches
 from iqflow.quant.codes import Ints
-from iqflow.quant.ops import Add, Affine, Conv, Op, Pool, Reduction, Requantize, Reweight, Source, Window
+from iqflow.quant.ops import (
+    Add,
+    Affine,
+    Conv,
+    Maximum,
+    Multiply,
+    Op,
+    Pick,
+    Pool,
+    Recurrence,
+    Reduction,
+    Requantize,
+    Reverse,
+    Reweight,
+    Source,
+    Table,
+    Window,
+)
 from iqflow.quant.program import Program
 
 
@@ -52,7 +69,7 @@ def apply(op: Op, x: Tensor, streams: list[Tensor]) -> Tensor:
             return _windows(x, op.window, op.pad_code).sum(3)
         case Requantize():
             by_channel = (x * torch.tensor(op.sign)).flatten(0, 1).T.contiguous()
-            steps = torch.searchsorted(torch.tensor(op.thresholds).contiguous(), by_channel, right=True)
+            steps = torch.searchsorted(torch.as_tensor(op.thresholds).contiguous(), by_channel, right=True)
             return op.base + steps.T.reshape(x.shape)
         case Affine():
             return x * torch.tensor(op.gain) + torch.tensor(op.offset)
@@ -60,7 +77,30 @@ def apply(op: Op, x: Tensor, streams: list[Tensor]) -> Tensor:
             return x * torch.tensor(op.gains)[:, None]
         case Add():
             return x * torch.tensor(op.gain) + side[0] * torch.tensor(op.other_gain)
+        case Multiply():
+            return x * (side[0] if side else x)
+        case Maximum():
+            return torch.maximum(x, side[0])
+        case Table():
+            return torch.tensor(op.values)[torch.arange(x.shape[2]) % len(op.values), x - op.first]
+        case Pick():
+            return x[:, op.position : op.position + 1]
+        case Reverse():
+            return x.flip(1)
+        case Recurrence():
+            return _recur(op, [x, *side])
     assert_never(op)
+
+
+def _recur(op: Recurrence, operands: list[Tensor]) -> Tensor:
+    states, results = [torch.full_like(operands[0][:, :1], state.initial) for state in op.states], []
+    for position in range(operands[0].shape[1]):
+        streams = [*(each[:, position : position + 1] for each in operands), *states]
+        for step in op.steps:
+            streams.append(apply(step.op, streams[step.source], streams))
+        states = [streams[state.update] for state in op.states]
+        results.append(states[op.result])
+    return torch.cat(results, 1)
 
 
 def _read(streams: list[Tensor], source: Source) -> Tensor:

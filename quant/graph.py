@@ -11,6 +11,7 @@ from functools import cached_property
 
 from iqflow.quant.activations import Activation
 from iqflow.quant.exact import Rationals
+from iqflow.quant.functions import Pointwise
 from iqflow.quant.ops import Window
 from iqflow.quant.rounding import Float64s, Rounding
 
@@ -140,16 +141,74 @@ class Concat:
 
 @dataclass(frozen=True)
 class BranchSum:
-    """Adds or subtracts two inputs of the same extent."""
+    """Adds or subtracts two inputs. The second may have one position, which then serves the whole frame."""
 
     subtracts: bool = False
 
 
+@dataclass(frozen=True)
+class BranchMax:
+    """Takes the larger of two inputs. The second may have one position."""
+
+
+@dataclass(frozen=True)
+class Product:
+    """Multiplies two inputs. The second may have one position, one channel, or both."""
+
+
+@dataclass(frozen=True)
+class Function:
+    """Applies an element-wise function. Its inputs are the operands for which `constants` has None."""
+
+    kind: Pointwise
+    constants: tuple[Rationals | None, ...] = (None,)
+
+
+@dataclass(frozen=True)
+class Term:
+    """Applies an operator to a formula's earlier values, which are its inputs and then its terms."""
+
+    op: "Operator"
+    operands: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Gives the last of several element-wise terms of one or two inputs, or 0 where that is NaN."""
+
+    terms: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Reverse:
+    """Gives a frame's positions from the last to the first."""
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Gives one position of a frame."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """Runs a cell at each position in turn, from states of zero, and gives the state numbered `output`.
+
+    The cell's input is one position of all the node's inputs and then of all states, side by side. Its output
+    is a `Concat` of the next states. Each of these has as many channels as the node.
+    """
+
+    cell: "Graph"
+    output: int = 0
+
+
 Monotone = ScaleBias | Clip | Leaky | Smooth | Round | MultiThreshold
 Elementwise = Monotone | Quantize
-Operator = (
-    Input | Elementwise | Convolution | MaxPool | AveragePool | Pad | Gather | Slice | Concat | BranchSum
-)
+Rearrangement = Pad | Gather | Slice | Concat | Reverse | Pick
+Branches = BranchSum | BranchMax | Product
+Layer = Convolution | MaxPool | AveragePool | Recurrence
+Operator = Input | Elementwise | Function | Formula | Layer | Rearrangement | Branches
 
 # As `explain` and its JSON show them, whatever the classes are called.
 _NAMES: dict[type, str] = {
@@ -169,6 +228,13 @@ _NAMES: dict[type, str] = {
     Slice: "Slice",
     Concat: "Concat",
     BranchSum: "Add",
+    BranchMax: "Max",
+    Product: "Mul",
+    Function: "Function",
+    Formula: "Formula",
+    Reverse: "Reverse",
+    Pick: "Pick",
+    Recurrence: "Recurrence",
 }
 
 
@@ -237,6 +303,17 @@ class Graph:
             for source in node.inputs:
                 readers[source].append(node)
         return readers
+
+
+def in_cells(graph: Graph, change: Callable[[Graph], Graph]) -> Graph:
+    """Returns a graph in which `change` has been applied to the cell of each recurrence."""
+
+    def rule(node: Node, _: "HasOneReader") -> Node | None:
+        if not isinstance(node.op, Recurrence):
+            return None
+        return replace(node, op=replace(node.op, cell=change(node.op.cell)))
+
+    return rewrite(graph, rule)
 
 
 HasOneReader = Callable[[Node], bool]

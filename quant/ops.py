@@ -24,7 +24,7 @@ class FusionKind(Enum):
     INJECTIVE = "injective"  # Moves values: a concat or a slice.
     REDUCTION = "reduction"  # Keeps one running value for each channel.
     COMPLEX = "complex"  # Sums of products over a window.
-    OPAQUE = "opaque"  # Needs a line buffer of its own, and has no MACs to share a stage with.
+    OPAQUE = "opaque"  # Opens a stage, as it needs a line buffer or a loop of its own.
 
 
 @dataclass(frozen=True)
@@ -326,7 +326,7 @@ class Reweight(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Add(Operation):
-    """Computes `x × gain + other × other_gain` per channel, for a second stream of the same extent."""
+    """Computes `x × gain + other × other_gain` per channel. The second stream may have one position."""
 
     name = "add"
     stored_name = "Add"
@@ -357,4 +357,231 @@ class Add(Operation):
         )
 
 
-Op = Conv | Pool | Requantize | Affine | Reweight | Add
+@dataclass(frozen=True, eq=False)
+class Multiply(Operation):
+    """Multiplies by a second stream, which may have one position or one channel. With none, it squares."""
+
+    name = "multiply"
+    stored_name = "Multiply"
+
+    other: Source | None
+
+    @property
+    def side_inputs(self) -> tuple[Source, ...]:
+        return (self.other,) if self.other else ()
+
+    def rewired(self, move: Callable[[Source], Source]) -> Self:
+        return replace(self, other=self.other and move(self.other))
+
+    def output(self, codes: Codes, *side: Codes) -> Codes:
+        if not side:
+            nearest, farthest = np.clip(0, codes.low, codes.high), np.maximum(-codes.low, codes.high)
+            return Codes(codes.length, nearest**2, farthest**2)
+        one, other = codes.scaled(side[0].low), codes.scaled(side[0].high)
+        return Codes(codes.length, np.minimum(one.low, other.low), np.maximum(one.high, other.high))
+
+    def kind(self, length: int) -> FusionKind:
+        return FusionKind.BROADCAST if self.other else FusionKind.ELEMENTWISE
+
+    def magnitude(self, codes: Codes, *side: Codes) -> float:
+        return codes.magnitude * (side[0] if side else codes).magnitude
+
+    def describe(self) -> str:
+        return self.name if self.other else "square"
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum(Operation):
+    """Takes the larger of each value and a second stream's, which may have one position."""
+
+    name = "maximum"
+    stored_name = "Maximum"
+
+    other: Source
+
+    @property
+    def side_inputs(self) -> tuple[Source, ...]:
+        return (self.other,)
+
+    def rewired(self, move: Callable[[Source], Source]) -> Self:
+        return replace(self, other=move(self.other))
+
+    def output(self, codes: Codes, *side: Codes) -> Codes:
+        return Codes(codes.length, np.maximum(codes.low, side[0].low), np.maximum(codes.high, side[0].high))
+
+    def kind(self, length: int) -> FusionKind:
+        return FusionKind.BROADCAST
+
+    def magnitude(self, codes: Codes, *side: Codes) -> float:
+        return max(codes.magnitude, side[0].magnitude)
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Operation):
+    """Gives entry `x − first` of a channel's row of `values`. A single row serves all channels."""
+
+    name = "table"
+    stored_name = "Table"
+
+    values: Ints
+    first: int
+
+    def rows(self, channels: int) -> Ints:
+        """Returns a row for each channel."""
+        return np.broadcast_to(self.values, (channels, self.values.shape[1]))
+
+    def output(self, codes: Codes, *side: Codes) -> Codes:
+        ends = zip(self.rows(codes.channels), codes.low - self.first, codes.high - self.first, strict=True)
+        reached = [row[low : high + 1] for row, low, high in ends]
+        return Codes(
+            codes.length, np.array([it.min() for it in reached]), np.array([it.max() for it in reached])
+        )
+
+    def kind(self, length: int) -> FusionKind:
+        return FusionKind.ELEMENTWISE
+
+    def magnitude(self, codes: Codes, *side: Codes) -> float:
+        return max(codes.magnitude, float(np.abs(self.values).max()))
+
+    def describe(self) -> str:
+        return "table {}×{}".format(*self.values.shape)
+
+
+@dataclass(frozen=True)
+class Pick(Operation):
+    """Keeps one position of each frame."""
+
+    name = "pick"
+    stored_name = "Pick"
+
+    position: int
+
+    def output(self, codes: Codes, *side: Codes) -> Codes:
+        return replace(codes, length=1)
+
+    def kind(self, length: int) -> FusionKind:
+        return FusionKind.REDUCTION
+
+    def magnitude(self, codes: Codes, *side: Codes) -> float:
+        return codes.magnitude
+
+    def describe(self) -> str:
+        return f"pick {self.position}"
+
+
+@dataclass(frozen=True)
+class Reverse(Operation):
+    """Gives each frame's positions from the last to the first."""
+
+    name = "reverse"
+    stored_name = "Reverse"
+
+    def output(self, codes: Codes, *side: Codes) -> Codes:
+        return codes
+
+    def kind(self, length: int) -> FusionKind:
+        return FusionKind.REDUCTION  # Like a global pool, it gives nothing until a frame has ended.
+
+    def magnitude(self, codes: Codes, *side: Codes) -> float:
+        return codes.magnitude
+
+
+@dataclass(frozen=True)
+class State:
+    """A state is a vector that a recurrence carries from one position to the next."""
+
+    low: int
+    high: int
+    initial: int
+    update: int  # The cell's stream that holds its next value.
+
+
+@dataclass(frozen=True, eq=False)
+class CellStep:
+    """A step of a cell applies an operation to one of the cell's streams. So do its side inputs name them."""
+
+    source: int
+    op: "Op"
+
+    @property
+    def reads(self) -> tuple[int, ...]:
+        """Returns all the streams that it reads."""
+        return self.source, *(each.stream for each in self.op.side_inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrence(Operation):
+    """Runs a cell at each position in turn, and gives the state numbered `result` after each.
+
+    The cell's streams are one position of the operation's input and of each of `operands`, then the states,
+    then the result of each step. All have the same number of channels.
+    """
+
+    name = "recurrence"
+    stored_name = "Recurrence"
+    stage_prefix = "recurrent"
+
+    operands: tuple[Source, ...]
+    states: tuple[State, ...]
+    steps: tuple[CellStep, ...]
+    result: int = 0
+
+    @property
+    def given(self) -> int:
+        """Returns how many of the cell's streams come ahead of the first step's."""
+        return 1 + len(self.operands) + len(self.states)
+
+    @property
+    def side_inputs(self) -> tuple[Source, ...]:
+        return self.operands
+
+    def rewired(self, move: Callable[[Source], Source]) -> Self:
+        return replace(self, operands=tuple(map(move, self.operands)))
+
+    def streams(self, codes: Codes, *side: Codes) -> list[Codes]:
+        """Returns the range of each of the cell's streams."""
+        found = [replace(each, length=1) for each in (codes, *side)]
+        found += [Codes.uniform(1, codes.channels, state.low, state.high) for state in self.states]
+        for step in self.steps:
+            found.append(step.op.output(*(found[stream] for stream in step.reads)))
+        return found
+
+    def output(self, codes: Codes, *side: Codes) -> Codes:
+        state = self.states[self.result]
+        return Codes.uniform(codes.length, codes.channels, state.low, state.high)
+
+    def is_windowed(self, length: int) -> bool:
+        return False
+
+    def kind(self, length: int) -> FusionKind:
+        return FusionKind.OPAQUE
+
+    def magnitude(self, codes: Codes, *side: Codes) -> float:
+        return max(each.magnitude for each in (codes, *side, self.output(codes)))
+
+    def describe(self) -> str:
+        layers = sum(isinstance(step.op, Conv) for step in self.steps)
+        return f"recurrence ({layers} matrices, {len(self.steps) - layers} element-wise steps)"
+
+
+Op = (
+    Conv
+    | Pool
+    | Requantize
+    | Affine
+    | Reweight
+    | Add
+    | Multiply
+    | Maximum
+    | Table
+    | Pick
+    | Reverse
+    | Recurrence
+)
+
+
+def macs_of(op: Op, length: int) -> int:
+    """Returns the model's multiply-accumulates that `op` does in a frame of `length` input positions."""
+    if isinstance(op, Recurrence):
+        return length * sum(macs_of(step.op, 1) for step in op.steps)
+    return op.macs if isinstance(op, Conv) and not op.moves_only else 0

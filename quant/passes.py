@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from iqflow.quant import graph as g
+from iqflow.quant.complex_layers import merge_complex
 from iqflow.quant.evaluate import apply
+from iqflow.quant.formulas import gather_formulas
 from iqflow.quant.graph import Graph, HasOneReader, Node, rewrite
 
 
@@ -96,14 +98,22 @@ def quantize_before_pooling(graph: Graph) -> Graph:
     return rewrite(graph, rule)
 
 
-PASSES = merge_duplicates, merge_affines, fold_batch_norm, absorb_padding, quantize_before_pooling
+PASSES = (
+    merge_duplicates,
+    merge_affines,
+    gather_formulas,
+    fold_batch_norm,
+    absorb_padding,
+    merge_complex,
+    quantize_before_pooling,
+)
 
 
 def simplify(graph: Graph) -> Graph:
-    """Returns the graph after each of `PASSES` in turn."""
+    """Returns the graph, and each recurrent cell in it, after each of `PASSES` in turn."""
     for each in PASSES:
         graph = each(graph)
-    return graph
+    return g.in_cells(graph, simplify)
 
 
 def _never_falls(op: g.Operator) -> bool:

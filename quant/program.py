@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iqflow.quant.codes import Codes, Ints
-from iqflow.quant.ops import Conv, FusionKind, Op, Source
+from iqflow.quant.ops import Conv, FusionKind, Op, Recurrence, Source, macs_of
 from iqflow.quant.rounding import Float64s, Rounding
 from iqflow.quant.sources import select
 
@@ -35,6 +35,25 @@ class InputFormat:
     def codes(self) -> Codes:
         """Returns the extent and range of the input stream."""
         return Codes.uniform(self.length, self.channels, self.low, self.high)
+
+    @property
+    def code_bytes(self) -> int:
+        """Returns the bytes that each code takes on the input port."""
+        return 1 if self.high - self.low <= 255 else 2
+
+    @property
+    def dtype(self) -> np.dtype[np.integer]:
+        """Returns the type of a code as the port takes it, the lower byte first."""
+        return np.dtype(f"<{'i' if self.signed else 'u'}{self.code_bytes}")
+
+    @property
+    def frame_bytes(self) -> int:
+        """Returns the bytes in a frame, padding aside."""
+        return self.channels * self.length * self.code_bytes
+
+    def to_bytes(self, codes: NDArray[np.integer]) -> NDArray[np.uint8]:
+        """Returns each frame of `codes` as a row of the bytes that the port takes."""
+        return np.ascontiguousarray(codes.reshape(len(codes), -1).astype(self.dtype)).view(np.uint8)
 
     @property
     def signed(self) -> bool:
@@ -75,8 +94,8 @@ class Stage:
     """Holds operations that run as one hardware module, with no FIFO between them.
 
     The inputs are concatenated along the channels. A stage with one input may open with any convolution or
-    pool, for which it gets a line buffer. After that only running pools may follow, and, in a stage that
-    opens with a convolution, one pointwise convolution ahead of any pool or side input.
+    pool, for which it gets a line buffer, or with a recurrence. After that only running pools may follow,
+    and, in a stage that opens with a convolution, one pointwise convolution ahead of any pool or side input.
     """
 
     name: str
@@ -122,8 +141,8 @@ class Program:
     @property
     def macs_per_frame(self) -> int:
         """Returns the model's dense count of multiply-accumulates."""
-        convs = [op for stage in self.stages for op in stage.ops if isinstance(op, Conv)]
-        return sum(conv.macs for conv in convs if not conv.moves_only)
+        stages = zip(self.stages, self.traces, strict=True)
+        return sum(macs_of(op, trace[0].length) for stage, trace in stages for op in stage.ops)
 
     def check(self) -> None:
         """Raises ValueError unless the rules above hold. A failure is a fault of the compiler."""
@@ -165,6 +184,8 @@ def _check_order(stage: Stage, trace: tuple[Codes, ...]) -> None:
     for index, (op, codes) in enumerate(zip(stage.ops, trace, strict=False)):
         if index == 0 and buffered:
             continue
+        if isinstance(op, Recurrence):
+            raise ValueError(f"the recurrence of stage {stage.name!r} does not open it")
         is_second_conv = isinstance(op, Conv) and may_convolve_again and op.is_pointwise(codes.length)
         if op.is_windowed(codes.length) and not is_second_conv:
             raise ValueError(f"operation {index} of stage {stage.name!r} needs a line buffer of its own")

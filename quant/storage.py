@@ -24,6 +24,8 @@ _STORED_NAMES: dict[type, str] = {
     ops.Window: "Window",
     ops.Scaling: "Scaling",
     ops.Source: "Source",
+    ops.State: "State",
+    ops.CellStep: "CellStep",
     ops.Reduction: "Reduction",
     Rounding: "Rounding",
     InputFormat: "InputFormat",

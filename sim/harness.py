@@ -93,6 +93,7 @@ class Harness:
     ) -> None:
         """Compiles the core. `frames` is about how many will be played, if that is known."""
         self.sheet = sheet
+        self._source = source
         self.transfers = transfers_per_frame(source, sheet.input_bytes)
         self._drain_cycles = sheet.interval + abs(sheet.latency) + 256
         self._gauges = gauges_of(sheet, verilog)
@@ -125,7 +126,9 @@ class Harness:
         }
         with tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
             folder = Path(scratch)
-            (folder / "input.bin").write_bytes(input_transfers(codes, self.sheet.input_bytes).tobytes())
+            (folder / "input.bin").write_bytes(
+                input_transfers(self._source, codes, self.sheet.input_bytes).tobytes()
+            )
             variables = {"IQFLOW_RUN": json.dumps(settings)}
             run_cocotb(self._simulator, "harness", "iqflow.sim.testbench", folder, variables)
             return self._read(folder, watched)

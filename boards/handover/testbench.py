@@ -10,7 +10,7 @@ from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.plan.pipeline.schedule import transfers_per_frame
 from iqflow.quant.codes import Ints
 from iqflow.quant.golden import run_logits
-from iqflow.quant.program import Program
+from iqflow.quant.program import InputFormat, Program
 
 _PAD_BYTE = 0x5A  # Not zero, so that a core that fails to ignore it is caught.
 
@@ -43,16 +43,16 @@ def bench_vectors(sheet: Datasheet, program: Program, codes: Ints) -> dict[str, 
     return dict(zip(vector_names(sheet.top), texts, strict=True))
 
 
-def input_transfers(codes: Ints, input_bytes: int) -> NDArray[np.uint8]:
+def input_transfers(source: InputFormat, codes: Ints, input_bytes: int) -> NDArray[np.uint8]:
     """Returns frames as (transfers, bytes), each with its highest byte first, as Verilog reads it."""
-    frames = codes.reshape(len(codes), -1).astype(np.uint8)
+    frames = source.to_bytes(codes)
     padded = np.pad(frames, ((0, 0), (0, -frames.shape[1] % input_bytes)), constant_values=_PAD_BYTE)
     return padded.reshape(-1, input_bytes)[:, ::-1]
 
 
 def _stimulus(sheet: Datasheet, program: Program, codes: Ints) -> str:
     transfers = transfers_per_frame(program.input, sheet.input_bytes)
-    words = input_transfers(codes, sheet.input_bytes)
+    words = input_transfers(program.input, codes, sheet.input_bytes)
     return "".join(
         f"{index % transfers == transfers - 1:d}_{word.tobytes().hex()}\n" for index, word in enumerate(words)
     )

@@ -24,12 +24,12 @@ class Client:
         self.identity = Identity.unpack(port.ask(PacketKind.IDENTIFY, b"", Identity.LAYOUT.size))
         self._logit_bytes = self.identity.classes * _LOGIT.itemsize
 
-    def logits(self, codes: Ints) -> Ints:
+    def logits(self, codes: Ints, code_bytes: int = 1) -> Ints:
         """Returns the board's logits for the input codes (frames, length, channels), a frame at a time."""
-        frames = codes.reshape(len(codes), -1).astype(np.uint8)
+        frames = codes.reshape(len(codes), -1).astype(f"<u{code_bytes}", order="C").view(np.uint8)
         if frames.shape[1] != self.identity.frame_bytes:
             raise InputError(
-                f"the board on {self.port.name} takes frames of {self.identity.frame_bytes} codes, not "
+                f"the board on {self.port.name} takes frames of {self.identity.frame_bytes} bytes, not "
                 f"{frames.shape[1]}; give frames for its model"
             )
         replies = [self.port.ask(PacketKind.CLASSIFY, frame.tobytes(), self._logit_bytes) for frame in frames]

@@ -30,7 +30,7 @@ class Agc(wiring.Component):
 
     def __init__(self, gain: AgcParameters) -> None:
         self._gain = gain
-        super().__init__({"i": In(samples(gain.bits)), "o": Out(samples(8))})
+        super().__init__({"i": In(samples(gain.bits)), "o": Out(samples(8 * gain.code_bytes))})
 
     def elaborate(self, platform: object) -> Module:
         m, gain = Module(), self._gain
@@ -42,7 +42,10 @@ class Agc(wiring.Component):
         ]
         fine = [register(m, _scale(x, mantissa), "fine", signed(10)) for x in coarse]
         codes = [register(m, _clip(x, -gain.limit, gain.limit), "code", signed(8)) for x in fine]
-        m.d.comb += [out.eq(code + gain.zero) for out, code in zip(self.o.payload, codes, strict=True)]
+        m.d.comb += [
+            out.eq(code.shift_left(gain.spare_bits) + gain.zero)
+            for out, code in zip(self.o.payload, codes, strict=True)
+        ]
         valid = Signal(self.latency)
         m.d.sync += valid.eq(valid << 1 | self.i.valid)
         m.d.comb += self.o.valid.eq(valid[-1])

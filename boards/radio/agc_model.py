@@ -35,6 +35,8 @@ class AgcParameters:
     rms: float  # The magnitude to hold, in codes.
     limit: int = 127  # Codes are clipped this far from `zero`.
     zero: int = 0
+    code_bytes: int = 1
+    spare_bits: int = 0  # The AGC works in 8 bits. A wider code has so many zeros below them.
 
     @classmethod
     def for_input(cls, source: InputFormat, rms: float, bits: int) -> "AgcParameters":
@@ -44,13 +46,17 @@ class AgcParameters:
                 f"a radio of {bits} bits is not supported; give {RADIO_BITS[0]} to {RADIO_BITS[-1]}"
             )
         zero = source.silence
-        limit = min(source.high - zero, zero - source.low, 127)
+        reach = min(source.high - zero, zero - source.low)
+        spare = max(reach.bit_length() - 7, 0) if source.code_bytes > 1 else 0
+        limit = min(reach >> spare, 127)
         if source.channels != 2 or source.length < 8 or source.bipolar or source.per_channel or limit < 3:
             raise InputError(
                 "the radio front end needs a model that takes 8 or more samples of I and Q, on one scale "
                 "that has at least three codes each side of zero; leave out --radio, and send frames instead"
             )
-        return cls(bits, min(max(rms / source.scale, 1), limit), limit, zero)
+        return cls(
+            bits, min(max(rms / source.scale / 2**spare, 1), limit), limit, zero, source.code_bytes, spare
+        )
 
     @property
     def highest_level(self) -> int:
@@ -92,7 +98,7 @@ def control_gain(gain: AgcParameters, samples: Ints) -> Ints:
             fine = coarse * ((1 << MANTISSA_BITS) + mantissa) + (1 << dropped_bits - 1) >> dropped_bits
             code = min(max(fine, -gain.limit), gain.limit)
             error -= gain.powers[abs(code) >> gain.table_shift]
-            codes.append(code + gain.zero)
+            codes.append((code << gain.spare_bits) + gain.zero)
         errors.append(error)
         level = min(max(level + errors[index], 0), gain.highest_level)
     return np.array(codes, np.int64).reshape(-1, 2)

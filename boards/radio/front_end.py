@@ -31,7 +31,7 @@ class Radio:
     @property
     def words_per_frame(self) -> int:
         """Returns the number of transfers that a frame takes at the core's input."""
-        return ceil_div(2 * self.frame_samples, self.input_bytes)
+        return ceil_div(2 * self.gain.code_bytes * self.frame_samples, self.input_bytes)
 
     @property
     def radio_cycles(self) -> int:
@@ -91,7 +91,7 @@ class FrontEnd(wiring.Component):
 
     def _write(self, m: Module, words: PacketAsyncFifo, stamps: PacketAsyncFifo) -> None:
         """Adds the side on the radio's clock: the AGC, and the framer that admits or drops each frame."""
-        radio, per_word = self._radio, self._radio.input_bytes // 2
+        radio, per_word = self._radio, self._radio.input_bytes // 2 // self._radio.gain.code_bytes
         m.submodules.agc = agc = DomainRenamer("radio")(Agc(radio.gain))
         m.d.radio += [agc.i.valid.eq(self.i.valid), agc.i.payload.eq(self.i.payload)]
 
@@ -107,7 +107,7 @@ class FrontEnd(wiring.Component):
         with framer.If(agc.o.valid):
             framer.d.sync += [is_first.eq(is_last), was_admitted.eq(is_admitted)]
             framer.d.sync += [slot.eq(Mux(fills_word, 0, slot + 1))]
-            framer.d.sync += words.written.word_select(slot, 16).eq(agc.o.payload)
+            framer.d.sync += words.written.word_select(slot, 16 * radio.gain.code_bytes).eq(agc.o.payload)
         with framer.If(opens):
             framer.d.sync += stamp.number.eq(stamp.number + 1)
             with framer.If(~is_admitted):

@@ -77,7 +77,7 @@ def plan_shell(
     identity = Identity(
         hashlib.sha256(model).digest()[:8],
         program_digest(program),
-        source.length * source.channels,
+        source.frame_bytes,
         len(program.classes),
         gain.bits if gain else 0,
     )
@@ -90,18 +90,18 @@ def _plan_self_test(
     family: Family, sheet: Datasheet, program: Program, stimulus: Callable[[int], Ints]
 ) -> SelfTest:
     source, width = program.input, sheet.input_bytes
-    frame_bytes = source.length * source.channels
+    frame_bytes = source.frame_bytes
     per_frame, block_depth = ceil_div(frame_bytes, width), family.block_shapes[0][0]
     # They share a RAM with the host's frame, and fill its last blocks. The iCE40 has few to spare.
     wanted = per_frame + (min(3 * per_frame, 6144 // width) if family.lut_ram_depth else 0)
     count = (ceil_div(max(wanted, per_frame + 64), block_depth) * block_depth - per_frame - 1) | 1
-    stored = stimulus(ceil_div(count, per_frame)).reshape(-1, frame_bytes).astype(np.uint8)
+    stored = source.to_bytes(stimulus(ceil_div(count, per_frame)))
     words = np.pad(stored, ((0, 0), (0, per_frame * width - frame_bytes))).reshape(-1, width)[:count]
 
     # Enough for a backlog to reach the output, so that the last interval is the steady one.
     frames = max(len(sheet.stages) + 3 + 2048 // sheet.interval, 8)
     played = words[np.arange(frames * per_frame) % count].reshape(frames, -1)[:, :frame_bytes]
-    codes = (played.view(np.int8) if source.signed else played).astype(np.int64)
+    codes = np.ascontiguousarray(played).view(source.dtype).astype(np.int64)
     logits = run_logits(program, codes.reshape(frames, source.length, source.channels))
     most_cycles = 2 * ((frames + len(sheet.stages)) * sheet.interval + abs(sheet.latency)) + 256
     return SelfTest(

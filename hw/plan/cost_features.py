@@ -9,6 +9,8 @@ from iqflow.hw.plan.widths import span_of
 from iqflow.quant.codes import Ints, bits_for
 from iqflow.quant.ops import Reduction
 
+LONGEST_SHIFT_REGISTER = 3
+
 
 class CostFeatures(Counter[str]):
     """Cost features count what a part of a design is made of, by name.
@@ -43,6 +45,13 @@ class CostFeatures(Counter[str]):
             )
         else:
             self.add(flop_ram_bits=copies * bits * depth)
+
+    def delay_line(self, length: int, bits: int) -> None:
+        """Adds a delay line, in registers or, if it is long, in a RAM."""
+        if length > LONGEST_SHIFT_REGISTER:
+            self.ram(length, bits)
+        else:
+            self.add(register_bits=length * bits)
 
     def table(self, depth: int, bits: int, entropy: float = 1) -> None:
         """Adds constants in logic. A shallow table has few different columns, and equal ones are shared."""

@@ -11,6 +11,7 @@ class Engine(StrEnum):
     PACKED = "packed"  # Several, side by side in one wide product.
     DUAL = "dual"  # Two, in a block that splits into two 8×8 multipliers.
     WINOGRAD = "winograd"  # Four products for two positions of three taps.
+    GAUSS = "gauss"  # Three products for a complex one.
     LUT = "lut"
     ADDERS = "adders"  # Constant weights as a CSD adder graph.
     ROM = "rom"  # Distributed arithmetic in block RAM.

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from iqflow.hw.family import Family
 from iqflow.hw.plan.pipeline.links import DownsizerSpec
 from iqflow.hw.plan.pipeline.lookup import LookupUnit
+from iqflow.hw.plan.pipeline.memories import PickUnit, ReverseUnit, TableUnit
+from iqflow.hw.plan.pipeline.pairs import MaximumUnit, MultiplyUnit
+from iqflow.hw.plan.pipeline.recurrent import RecurrentUnit
 from iqflow.hw.plan.pipeline.units import (
     AddUnit,
     ArrayUnit,
@@ -20,10 +24,14 @@ from iqflow.hw.plan.pipeline.units import (
 )
 from iqflow.hw.rtl.lookup import Lookup
 from iqflow.hw.rtl.mac_array import MacArray
+from iqflow.hw.rtl.pairs import StreamMaximum, StreamMultiplier
 from iqflow.hw.rtl.pool import LanePool, RunningPool
+from iqflow.hw.rtl.recurrent import RecurrentCell
+from iqflow.hw.rtl.reorder import Picker, Reverser
 from iqflow.hw.rtl.replay import Replay
 from iqflow.hw.rtl.requantize import Scaler, Shifter, ThresholdSearch
 from iqflow.hw.rtl.residual import ResidualAdder
+from iqflow.hw.rtl.table import FunctionTable
 from iqflow.hw.rtl.unit import Replicated
 
 
@@ -39,11 +47,19 @@ class ComponentBuilder:
     takes_family: bool = False
     one_position: bool = False  # Whether it handles one position, and so is replicated for a bundle.
     side_ports: tuple[str, ...] = ()  # The port for each of the unit's side inputs.
+    has_parts: bool = False  # Whether it is made of other units. Its side ports are then numbered.
+
+    def ports_for(self, unit: Unit) -> list[str]:
+        """Returns the port for each of the unit's side inputs."""
+        count = len(unit.side_inputs)
+        return [f"operand{n}" for n in range(count)] if self.has_parts else list(self.side_ports[:count])
 
     def build(self, unit: Unit, family: Family, side_inputs: Sequence[DownsizerSpec] = ()) -> Any:
         """Returns the component for `unit`."""
         if self.one_position and unit.positions > 1:
             return Replicated(unit, lambda single: self.build(single, family))
+        if self.has_parts:
+            return self.component(unit, side_inputs, partial(_part, family))
         return self.component(unit, *side_inputs, *([family] if self.takes_family else []))
 
 
@@ -57,6 +73,12 @@ COMPONENTS: dict[type[Unit], ComponentBuilder] = {
     LookupUnit: ComponentBuilder(Lookup, "lookup", takes_family=True, one_position=True),
     SearchUnit: ComponentBuilder(ThresholdSearch, "search", takes_family=True, one_position=True),
     AddUnit: ComponentBuilder(ResidualAdder, "add", side_ports=("other",)),
+    MultiplyUnit: ComponentBuilder(StreamMultiplier, "multiply", side_ports=("other",)),
+    MaximumUnit: ComponentBuilder(StreamMaximum, "maximum", takes_family=True, side_ports=("other",)),
+    TableUnit: ComponentBuilder(FunctionTable, "table"),
+    PickUnit: ComponentBuilder(Picker, "pick"),
+    ReverseUnit: ComponentBuilder(Reverser, "reverse", takes_family=True),
+    RecurrentUnit: ComponentBuilder(RecurrentCell, "cell", has_parts=True),
 }
 
 
@@ -65,3 +87,8 @@ def builder_for(unit: Unit) -> ComponentBuilder:
     if type(unit) not in COMPONENTS:
         raise NotImplementedError(f"{type(unit).__name__} has no line in COMPONENTS of {__name__}")
     return COMPONENTS[type(unit)]
+
+
+def _part(family: Family, unit: Unit, side_inputs: Sequence[DownsizerSpec]) -> tuple[Any, str]:
+    builder = builder_for(unit)
+    return builder.build(unit, family, side_inputs), builder.instance

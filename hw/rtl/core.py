@@ -118,7 +118,9 @@ class Core(wiring.Component):
                 self._receive(m, number, queue, fifo)
             else:
                 wiring.connect(m, _packed(m, number, queue, writer), fifo.i)
-                m.d.comb += freed[queue.link].eq(fifo.freed)
+                m.d.comb += freed[queue.link].eq(
+                    delay_pulse(m, fifo.freed, queue.credit_delay, f"freed{number}")
+                )
             _probe_words(m, number, fifo.i, fifo.o.valid & fifo.o.ready)
             if queue is design.logit_queue:
                 m.submodules.logits = logits = LogitPort(queue.link, design.family)

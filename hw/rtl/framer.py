@@ -21,7 +21,7 @@ class Framer(wiring.Component):
 
     Ports:
         `tdata`, `tvalid`, `tready`, `tlast`: AXI4-Stream in. `tready` depends on registers alone.
-        `o`: a chunk of `input_bytes` codes for each transfer.
+        `o`: a chunk with the codes of each transfer.
         `freed`: a bit for each of `outlets`, which returns a credit of that FIFO.
 
     Throughput: one transfer per cycle. Latency: one cycle, and one more if codes can saturate.
@@ -35,7 +35,7 @@ class Framer(wiring.Component):
                 "tvalid": In(1),
                 "tready": Out(1),
                 "tlast": In(1),
-                "o": Out(chunks(shape_of(source.codes), input_bytes)),
+                "o": Out(chunks(shape_of(source.codes), input_bytes // source.code_bytes)),
                 "freed": In(len(outlets)),
             }
         )
@@ -58,9 +58,9 @@ class Framer(wiring.Component):
         with m.Elif(self.tvalid & self.tlast):
             m.d.sync += cutting.eq(0)
 
-        byte = Shape(8, source.signed)
-        silence = Const(source.silence, byte).replicate(self._bytes)
-        codes = unpack(register(m, Mux(padding, silence, self.tdata), "word"), byte)
+        field = Shape(8 * source.code_bytes, source.signed)
+        silence = Const(source.silence, field).replicate(self._bytes // source.code_bytes)
+        codes = unpack(register(m, Mux(padding, silence, self.tdata), "word"), field)
         if needs_saturation(source):
             codes = [register(m, self._saturate(code), "code") for code in codes]
         m.d.comb += self.o.payload.eq(pack(codes, shape_of(source.codes)))

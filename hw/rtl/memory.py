@@ -8,6 +8,7 @@ from amaranth.lib.memory import Memory
 from numpy.typing import NDArray
 
 from iqflow.hw.family import Family, Storage, Wrapper
+from iqflow.hw.plan.cost_features import LONGEST_SHIFT_REGISTER
 from iqflow.hw.rtl.cells import Cells
 from iqflow.hw.rtl.pipeline import register
 from iqflow.hw.rtl.sequence import count_up
@@ -87,7 +88,7 @@ def _bits(rows: Ints, bits: int | Ints) -> NDArray[np.uint8]:
 
 def delay_line(m: Module, value: Value, advance: Value, length: int, family: Family, name: str) -> Value:
     """Returns what `value` was `length` advances ago, from registers or, if it is long, from a RAM."""
-    if length <= 3:
+    if length <= LONGEST_SHIFT_REGISTER:
         for place in range(length):
             older = Signal(len(value), name=f"{name}_{place}", reset_less=True)
             with m.If(advance):

@@ -1,6 +1,6 @@
 """This module holds the replay buffer, which lets a pointwise convolution follow another in one stage."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -19,6 +19,8 @@ class Replay(wiring.Component):
     Ports:
         `i`: the chunks of each position.
         `o`: the operands of each step.
+        `start`, `afresh`: only for a recurrent state. A pulse of `start` stands for the last chunk, and with
+            `afresh` high the initial code is used, not the chunks.
 
     Throughput: one position every `nest.step_count` cycles; their last chunks must be no closer. Latency: one
     cycle from a position's last chunk to its first `o.step`.
@@ -27,7 +29,8 @@ class Replay(wiring.Component):
     def __init__(self, unit: ReplayUnit) -> None:
         self._unit = unit
         arriving = chunks(shape_of(unit.codes), unit.positions * unit.lanes)
-        super().__init__({"i": In(arriving), "o": Out(operands(unit.nest))})
+        controls = {} if unit.initial is None else {"start": In(1), "afresh": In(1)}
+        super().__init__({"i": In(arriving), "o": Out(operands(unit.nest)), **controls})
 
     def elaborate(self, platform: object) -> Module:
         m, unit, nest = Module(), self._unit, self._unit.nest
@@ -36,7 +39,12 @@ class Replay(wiring.Component):
         with m.If(self.i.valid):
             m.d.sync += gathered.eq(Cat(gathered[len(chunk) :], chunk))
 
-        completes = self.i.valid & SequenceGenerator(m, self.i.valid, unit.chunks, "chunk").last
+        if unit.initial is None:
+            completes = self.i.valid & SequenceGenerator(m, self.i.valid, unit.chunks, "chunk").last
+        else:
+            completes, initial = self.start, Const(unit.initial, shape_of(unit.codes))
+            with m.If(self.start & self.afresh):
+                m.d.sync += gathered.eq(initial.replicate(unit.chunks * unit.lanes))
         left = Signal(range(-nest.step_count, 1))
         m.d.sync += left.eq(Mux(completes, -nest.step_count, left + left[-1]))
 

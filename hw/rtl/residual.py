@@ -1,7 +1,6 @@
 """This module holds the addition of a second stream inside a stage."""
 
 from amaranth import Module
-from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 
 from iqflow.common.aliases import with_released_names
@@ -9,8 +8,8 @@ from iqflow.hw.plan.pipeline.links import DownsizerSpec
 from iqflow.hw.plan.pipeline.units import AddUnit
 from iqflow.hw.rtl.arithmetic import apply_gain
 from iqflow.hw.rtl.pipeline import delay, delay_pulse, pack, register, shape_of, words
+from iqflow.hw.rtl.side_input import read_side_input
 from iqflow.hw.rtl.unit import DatapathComponent
-from iqflow.hw.rtl.width_converter import Downsizer
 
 
 @with_released_names
@@ -32,25 +31,27 @@ class ResidualAdder(DatapathComponent[AddUnit]):
 
     def elaborate(self, platform: object) -> Module:
         m, unit, shape = Module(), self.unit, shape_of(self.unit.out)
-        m.submodules.reader = reader = Downsizer(self._downsizer, shape_of(unit.other_gain.codes))
-        wiring.connect(m, wiring.flipped(self.other), reader.i)
-        m.d.comb += reader.step.eq(self.i.valid)
-
-        ours = [register(m, value, "ours") for value in self.i.payload]
+        lead = unit.other.latency
+        theirs, valid = read_side_input(
+            m, unit.other, self.other, self._downsizer, self.i.valid, unit.gain.family
+        )
+        ours = [delay(m, value, lead, "ours") for value in self.i.payload]
         terms = []
         for gain, values, name in (
             (unit.gain, ours, "ours"),
-            (unit.other_gain, list(reader.o.payload), "other"),
+            (unit.other_gain, theirs, "other"),
         ):
             products = [
                 product
                 for start in range(0, unit.positions * unit.lanes, unit.lanes)
                 for product in apply_gain(
-                    m, platform, gain, values[start:][: unit.lanes], reader.o.valid, f"{name}{start}"
+                    m, platform, gain, values[start:][: unit.lanes], valid, f"{name}{start}"
                 )
             ]
-            terms.append([delay(m, product, unit.latency - 2 - gain.latency, name) for product in products])
+            terms.append(
+                [delay(m, product, unit.latency - lead - 1 - gain.latency, name) for product in products]
+            )
         sums = [register(m, a + b, "sum", shape) for a, b in zip(*terms, strict=False)]
         m.d.comb += self.o.payload.eq(pack(sums, shape))
-        m.d.comb += self.o.valid.eq(delay_pulse(m, reader.o.valid, unit.latency - 1, "valid"))
+        m.d.comb += self.o.valid.eq(delay_pulse(m, valid, unit.latency - lead, "valid"))
         return m

@@ -92,7 +92,7 @@ class FusedStage(wiring.Component):
         for index, unit in enumerate(plan.units):
             builder, sources = builder_for(unit), [next(side_sources) for _ in unit.side_inputs]
             part = builder.build(unit, plan.family, [self._links[source].downsizer for source in sources])
-            for source, port in zip(sources, builder.side_ports, strict=True):
+            for source, port in zip(sources, builder.ports_for(unit), strict=True):
                 wiring.connect(m, wiring.flipped(self.source(source)), getattr(part, port))
             m.submodules[f"{builder.instance}{index}"] = part
             wiring.connect(m, upstream, part.i)

@@ -34,6 +34,7 @@ def quantize(
     input_shape: Sequence[int] = (1, 2, 1024),
     length: int | None = None,
     input_rms: float | None = None,
+    input_bits: int = 8,
 ) -> Result:
     """Writes a QONNX model to `out`, if that ends in .onnx, or else to model.onnx in that folder.
 
@@ -42,12 +43,15 @@ def quantize(
     numbers or names, one for each frame. `level` is "raw" for data in the model's own units, "rms" to
     scale each frame, or "auto", which scales recordings and leaves ready-made frames alone. `input_rms` is
     the RMS magnitude that the model was trained at, to which frames are scaled; the result states it.
-    `length` is the number of samples in a frame, for a model that takes any.
+    `length` is the number of samples in a frame, for a model that takes any. `input_bits` is the width of the
+    input's codes, up to 16.
 
     Weights get a scale for each filter, unless `per_tensor`. Scales are powers of two, unless `float_scales`.
     The result says how often the quantized model picks the float model's class.
     """
-    settings = Settings(weight_bits, activation_bits, per_tensor, float_scales, equalize, correct_bias)
+    settings = Settings(
+        weight_bits, activation_bits, per_tensor, float_scales, equalize, correct_bias, input_bits
+    )
     if level not in ("auto", "rms", "raw"):
         raise InputError(f"a float model has no level {level!r}; give auto, rms or raw")
     source = float_source(model, input_shape)

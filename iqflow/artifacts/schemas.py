@@ -145,6 +145,7 @@ class Build(ResultFile, frozen=True, kw_only=True):
     input_scale: float
     input_zero_point: float
     input_signed: bool
+    input_code_bytes: Annotated[int, Meta(ge=1, le=2)] = 1
     input_per_channel: tuple[tuple[float, float], ...] | None  # Scales and zero points, if they differ.
     input_rms: float | None = None  # The level that the model was trained at, if it or the user said.
     output_scale: float

@@ -110,6 +110,7 @@ def write_design(
         input_scale=program.input.scale,
         input_zero_point=program.input.zero_point,
         input_signed=program.input.signed,
+        input_code_bytes=program.input.code_bytes,
         input_per_channel=program.input.per_channel or None,
         input_rms=stated_rms(program.metadata),
         output_scale=program.output_scale,

@@ -66,6 +66,9 @@ def check_program(module: nn.Module, export: bytes, compiled: Compiled, *, has_i
     if compiled.agreement:
         log.warning("with the added quantizers, the core %s", found)
         return
+    if "QuantLSTMCell" in executor.failed.values():  # Noise cannot be run through it, to explain a tie.
+        log.warning("the core %s, as float32 can round a tie in a recurrent state the other way", found)
+        return
     last = source.proto.graph.node[-1]
     way_out = (
         "end the module with its logits" if is_decision else "this is a fault in iqflow, so please report it"

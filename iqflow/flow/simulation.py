@@ -59,7 +59,7 @@ def simulate_build(
         batches = _recorded_batches(built, capture, frames, format, level)
     gates = synthesize_netlist(built.verilog, built.sheet.top, board_of(built).family) if netlist else None
 
-    total = _Totals()
+    total = _Totals(max(built.program.input.codes.bits - 8, 0))
     for codes in batches:
         if total.verification:
             log.info("%s frames simulated", f"{total.verification.frames:,}")
@@ -123,6 +123,7 @@ def _recorded_batches(
 class _Totals:
     """What is kept of the batches so far. Its size does not grow with their number."""
 
+    dropped_bits: int = 0  # Of a wide input's codes, so that each takes a byte in an example.
     verification: Verification | None = None  # Its logits, figures and timeline are the first batch's.
     _head: list[Ints] = field(default_factory=list)
     _tail: list[Ints] = field(default_factory=list)
@@ -173,5 +174,6 @@ class _Totals:
             # Constant and clipped frames win by much and show nothing, so they rank below all others.
             rank = len(np.unique(codes[index])) > 2, int(best_two[-1] - best_two[0])
             if winner not in self._examples or rank > self._examples[winner][0]:
-                shown = codes[index, :_EXAMPLE_SAMPLES].astype(np.uint8).tobytes().hex()
+                top_bits = codes[index, :_EXAMPLE_SAMPLES] >> self.dropped_bits
+                shown = top_bits.astype(np.uint8).tobytes().hex()
                 self._examples[winner] = rank, ExampleFrame(winner, offset + index, shown)

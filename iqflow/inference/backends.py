@@ -45,7 +45,9 @@ def open_backend(
         yield _rtl_backend(program, built)
     else:
         with talking_to(on, program, built, baud, timeout) as board:
-            yield Backend(on, board.logits, 1, lambda: board.port.repeats)
+            yield Backend(
+                on, partial(board.logits, code_bytes=program.input.code_bytes), 1, lambda: board.port.repeats
+            )
 
 
 def _rtl_backend(program: Program, built: BuildFolder | None) -> Backend:

@@ -42,6 +42,11 @@ def monitor_spec(
             f"I and Q on one scale, in an even number of samples up to {LONGEST_FRAME:,}; "
             "use air-fast, or train a model for it"
         )
+    if form.code_bytes > 1:
+        raise InputError(
+            f"the model takes {form.codes.bits}-bit codes, but a monitor's gain control gives 8 bits; "
+            "quantize its input to 8 bits or fewer"
+        )
     # Without a stated level, the usual quarter of the quantizer's range.
     code_rms = rms / form.scale if (rms := stated_rms(program.metadata)) else (form.high - form.low + 1) / 8
     confidence = Confidence.of(program, unknown)

@@ -6,6 +6,7 @@ from iqflow.artifacts.build_dir import VERILOG
 from iqflow.artifacts.schemas import Build, TuneResult
 from iqflow.common.tables import speed_lines, table
 from iqflow.flow.build import level_warning
+from iqflow.quant.ops import Recurrence
 from iqflow.quant.program import Program
 
 
@@ -22,11 +23,21 @@ def build_text(build: Build, program: Program, folder: Path) -> str:
         "",
         f"predicted for {where}: about {build.estimated.resources}",
         *speed_lines(build.frame_samples, sheet.interval, sheet.latency, build.assumed_clock_mhz, "assumed"),
+        *loop_lines([stage.name for stage in build.stages if stage.loop_cycles == sheet.interval]),
         *(["level:      not stated, so the input RMS is a guess; --input-rms gives it"] if is_guess else []),
         f"Verilog:    {folder / VERILOG}" + "".join(f", {module}.v" for module in build.parts),
         *(f"host:       {folder / file}" for file in build.host),
     ]
     return "\n".join(lines)
+
+
+def loop_lines(bottleneck: list[str]) -> list[str]:
+    """Returns a line for each recurrent stage among those that set the interval."""
+    return [
+        f"loop:       {name} bounds the rate, as each position waits for the state of the one before"
+        for name in bottleneck
+        if name.startswith(Recurrence.stage_prefix) and "." not in name
+    ]
 
 
 def tuning_text(tuning: TuneResult) -> str:

@@ -5,6 +5,7 @@ from dataclasses import astuple
 from iqflow.common.tables import speed_lines, table
 from iqflow.flow.prediction import Prediction
 from iqflow.hw.plan.cost.traffic import RooflinePoint
+from iqflow.text.build import loop_lines
 
 _RESOURCES = ["LUT", "FF", "DSP", "BRAM"]
 
@@ -17,6 +18,7 @@ def plan_text(plan: Prediction, frame_samples: int, search: str) -> str:
             frame_samples, plan.interval_cycles, plan.latency_cycles, plan.assumed_clock_mhz, "assumed"
         ),
         f"bottleneck: {', '.join(plan.bottleneck)}",
+        *loop_lines(plan.bottleneck),
     ]
     parts = _stages(plan), "\n".join(summary), _fusions(plan), _baselines(plan), _roofline(plan), _front(plan)
     return "\n\n".join(filter(None, parts))

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from iqflow.quant.ops import Conv, FusionKind, Op
+from iqflow.quant.ops import Conv, FusionKind, Op, Recurrence
 
 
 def fusion_obstacle(group: Sequence[Op], op: Op | None, length: int) -> str | None:
     """Returns why `op` cannot run behind the operations `group` in their stage, or None if it can."""
     kind = FusionKind.INJECTIVE if op is None else op.kind(length)
+    if isinstance(op, Recurrence):
+        return "its loop needs a sequencer of its own"
     if kind is FusionKind.OPAQUE or (isinstance(op, Conv) and not op.is_pointwise(length)):
         return "its window needs a line buffer"
     if kind is not FusionKind.COMPLEX:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from iqflow.quant.fusion.rules import fusion_obstacle
 from iqflow.quant.fusion.wiring import merged_nodes, readers_of, rebuilt
-from iqflow.quant.ops import FusionKind, Op, Source
+from iqflow.quant.ops import Add, FusionKind, Op, Source
 from iqflow.quant.program import Program, Stage
 
 
@@ -52,7 +52,11 @@ def fuse(program: Program) -> tuple[Program, tuple[FusionGroup, ...]]:
         if len(readers[stream]) > 1:
             return f"it is read {len(readers[stream])} times, by paths that meet in {{}}"
         if all(source.stream != stream for source in reader.inputs):
-            return "it is the skip that {} adds"
+            return (
+                "it is the skip that {} adds"
+                if isinstance(reader.ops[0], Add)
+                else "{} takes it as a side input"
+            )
         if reader.inputs != (Source(stream, 0, streams[stream].channels),):
             return (
                 "{} concatenates it with other streams"

@@ -44,6 +44,7 @@ class ReadOptions:
     opset: int = 0  # 0 if the file states none.
     thresholds_channels_first: bool = False  # For a MultiThreshold of rank 3 that states no layout.
     dense_along_time: bool = False  # Whether a dense layer may take each channel's whole frame as a row.
+    joins_along_time: bool = False  # Whether a concat along time gives one longer stream.
 
 
 @dataclass(frozen=True, eq=False)

@@ -79,7 +79,9 @@ def find_culprit(
 
 def _reason(op_type: str, flattens: bool, rank: int) -> str:
     if op_type == "Concat":
-        return "it joins along time, after which only dense layers can follow; join along the channels"
+        return (
+            "it joins branches of unequal length, after which only dense layers can follow; make them equal"
+        )
     if op_type in ("Gemm", "MatMul"):
         return (
             "it reads along time, so its outputs come all at once and only dense layers can follow; "
@@ -97,7 +99,7 @@ def _reason(op_type: str, flattens: bool, rank: int) -> str:
         )
     return (
         "it puts the signal in an order that a stream cannot give to the layer after it; "
-        "keep time on one axis, running forwards"
+        "keep time on one axis"
     )
 
 

@@ -1,4 +1,4 @@
-"""Reads arithmetic with constants, activations, and the sum of two branches."""
+"""Reads arithmetic with constants, activations, and the sum, product or maximum of two branches."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -8,7 +8,9 @@ import numpy as np
 from iqflow.quant import graph as g
 from iqflow.quant.activations import Activation
 from iqflow.quant.exact import ONE, ZERO, inverse_root, rationals
+from iqflow.quant.functions import Pointwise
 from iqflow.quant.importer import layout
+from iqflow.quant.importer.branches import aligned, combined
 from iqflow.quant.importer.call import AnyArray, Call, Constant, Operand, UnsupportedError, View
 from iqflow.quant.rounding import Rounding
 
@@ -21,14 +23,10 @@ SMOOTH = {
     "Softsign": Activation.SOFTSIGN,
     "Tanh": Activation.TANH,
 }
-TWO_SIGNALS = (
-    "it needs one signal and one constant; two branches can only be added, subtracted or "
-    "concatenated, so remove gates, attention and non-monotone activations such as SiLU"
-)
 ROUNDINGS = {"Ceil": Rounding.CEIL, "Floor": Rounding.FLOOR, "Round": Rounding.HALF_EVEN}
 
 
-def then(call: Call, view: View, *ops: g.Elementwise) -> View:
+def then(call: Call, view: View, *ops: g.Elementwise | g.Function) -> View:
     """Applies `ops` in turn to a compact view."""
     node = view.node
     for op in ops:
@@ -47,8 +45,8 @@ def _signal(call: Call) -> View:
 
 def _with_constant(call: Call) -> tuple[View, AnyArray, bool]:
     """Returns the signal, the other operand's value for each channel, and whether the signal comes first."""
-    if len(call.operands) != 2 or all(isinstance(operand, View) for operand in call.operands):
-        raise UnsupportedError(TWO_SIGNALS)
+    if len(call.operands) != 2:
+        raise UnsupportedError(f"it has {len(call.operands)} inputs; write it as steps of two")
     first = isinstance(call.operands[0], View)
     view, (values,) = layout.per_channel(call, call.view(0 if first else 1), call.array(1 if first else 0))
     return view, values, first
@@ -57,35 +55,37 @@ def _with_constant(call: Call) -> tuple[View, AnyArray, bool]:
 def add(call: Call) -> View:
     """Reads Add, Sub and Sum, of two branches or with a constant."""
     subtracts = call.op_type == "Sub"
-    if len(call.operands) == 2 and all(isinstance(operand, View) for operand in call.operands):
-        return _add_branches(call, subtracts)
+    if _has_two_signals(call):
+        return combined(call, g.BranchSum(subtracts), call.view(0), call.view(1))
     view, values, first = _with_constant(call)
     gain = -ONE if subtracts and not first else ONE
     offsets = rationals(-values if subtracts and first else values)
     return then(call, view, g.ScaleBias((gain,) * len(offsets), offsets))
 
 
-def _add_branches(call: Call, subtracts: bool) -> View:
-    a, b = (layout.compact(call, call.view(slot)) for slot in range(2))
-    shape = np.broadcast_shapes(a.shape, b.shape)
-    if not a.index.size == b.index.size == np.prod(shape):
-        raise UnsupportedError(f"it broadcasts between shapes {a.shape} and {b.shape}; make them equal")
-    lead = a if a.node.length <= b.node.length else b
-    nodes = []
-    for view in a, b:
-        wanted = np.empty(lead.node.length * lead.node.channels, np.int64)
-        wanted[layout.frame_of(lead).ravel()] = layout.frame_of(view).ravel()
-        nodes.append(layout.arrange(call, view.node, wanted.reshape(lead.node.length, -1)))
-    return View(call.node(g.BranchSum(subtracts), *nodes), lead.index.reshape(shape), lead.batch)
+def _has_two_signals(call: Call) -> bool:
+    return len(call.operands) == 2 and all(isinstance(operand, View) for operand in call.operands)
 
 
 def multiply(call: Call) -> View:
-    """Reads Mul and Div by a constant."""
+    """Reads Mul, Div and And, of two branches or with a constant."""
+    divides, reciprocal = call.op_type == "Div", g.Function(Pointwise.RECIPROCAL)
+    if _has_two_signals(call):
+        a, b = call.view(0), call.view(1)
+        if not divides:
+            return combined(call, g.Product(), a, b)
+        lead, nodes = aligned(call, [a, b])
+        if len({(node.length, node.channels) for node in nodes}) == 1:
+            return replace(lead, node=call.node(g.Function(Pointwise.DIV, (None, None)), *nodes))
+        inverse = replace(b, node=call.node(reciprocal, b.node))
+        return combined(call, g.Product(), a, inverse)
     view, values, first = _with_constant(call)
     gains = rationals(values)
-    if call.op_type == "Div":
-        if not first or not all(gains):
-            raise UnsupportedError("it divides by the signal or by zero; normalize frames before the model")
+    if divides and not first:
+        view = then(call, view, reciprocal)
+    elif divides:
+        if not all(gains):
+            raise UnsupportedError("it divides by zero; check the training")
         gains = tuple(1 / gain for gain in gains)
     return then(call, view, g.ScaleBias(gains, (ZERO,) * len(gains)))
 
@@ -144,10 +144,19 @@ def clip(call: Call) -> Operand:
 
 
 def extremum(call: Call) -> View:
-    """Reads Max and Min with a constant."""
+    """Reads Max, Min and Or, of two branches or with a constant."""
+    is_max = call.op_type != "Min"
+    if _has_two_signals(call):
+        views = [
+            layout.compact(call, call.view(slot)) if not is_max else call.view(slot) for slot in range(2)
+        ]
+        if is_max:
+            return combined(call, g.BranchMax(), *views)
+        largest = combined(call, g.BranchMax(), *(then(call, view, uniform(view, -ONE)) for view in views))
+        return then(call, largest, uniform(largest, -ONE))
     view, values, _ = _with_constant(call)
     far = np.full_like(values, np.inf)
-    return then(call, view, _clip(values, far) if call.op_type == "Max" else _clip(-far, values))
+    return then(call, view, _clip(values, far) if is_max else _clip(-far, values))
 
 
 def hard_sigmoid(call: Call) -> View:
@@ -159,7 +168,7 @@ def hard_sigmoid(call: Call) -> View:
 
 def _leaky(slopes: AnyArray) -> g.Leaky:
     if slopes.min() < 0:
-        raise UnsupportedError("a negative slope makes it non-monotone; keep the slopes at zero or above")
+        raise UnsupportedError("its alpha is negative; keep it at zero or above")
     return g.Leaky(rationals(slopes))
 
 
@@ -167,7 +176,13 @@ def leaky(call: Call) -> View:
     """Reads LeakyRelu and PRelu."""
     slopes = call.array(1, call.get("alpha", float(np.float32(0.01))))
     view, (values,) = layout.per_channel(call, call.view(), slopes)
-    return then(call, view, _leaky(values))
+    if values.min() >= 0:
+        return then(call, view, _leaky(values))
+    zeros = (ZERO,) * len(values)
+    is_below = call.node(g.Function(Pointwise.LESS, (None, zeros)), view.node)
+    scaled = call.node(g.ScaleBias(rationals(values), zeros), view.node)
+    choice = g.Function(Pointwise.WHERE, (None, None, None))
+    return replace(view, node=call.node(choice, is_below, scaled, view.node))
 
 
 def elu(call: Call) -> View:

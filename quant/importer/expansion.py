@@ -1,31 +1,29 @@
 """Rewrites other tools' compound operators as the standard ones that define them.
 
 ONNX Runtime's QOperator nodes become dequantize, operate, quantize. FINN's streamlined nodes and QONNX's
-channels-last ones become convolutions and pools between transposes. Every tensor that others read keeps its
+channels-last ones become convolutions and pools between transposes. Recurrent layers become a Scan, and a
+softmax that gives attention weights becomes its steps. Every tensor that others read keeps its
 name and its values, and the new nodes keep the old one's name and type for messages. A node that cannot be
 expanded stays as it is, for the reader to refuse.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
 
 from iqflow.quant.importer.call import MALFORMED
-from iqflow.quant.importer.files import (
-    EXPANSION_OF,
-    QONNX_DOMAINS,
-    STANDARD_DOMAINS,
-    attributes_of,
-    node_name,
-)
+from iqflow.quant.importer.files import QONNX_DOMAINS, STANDARD_DOMAINS, attributes_of, node_name
+from iqflow.quant.importer.recurrent_layers import RECURRENT
+from iqflow.quant.importer.rewriting import Context, Expansion
 
 _DOMAINS = *STANDARD_DOMAINS, *QONNX_DOMAINS, "com.microsoft"
 _CHANNELS_LAST_DOMAIN = "qonnx.custom_op.channels_last"
 _TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
+_ON_THE_WAY = "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Expand", "Dropout", "Identity", "Quant"
 # What a QOperator node does between dequantizing its inputs and quantizing its result.
 _FLOAT_OPERATORS = {
     "QLinearAdd": "Add",
@@ -38,69 +36,7 @@ _FLOAT_OPERATORS = {
 }
 
 
-class _Expansion:
-    """Collects the nodes and constants that replace one node."""
-
-    def __init__(self, node: onnx.NodeProto, name: str, context: "_Context") -> None:
-        self.op_type, self.name, self.context = str(node.op_type), name, context
-        self.inputs: list[str] = list(node.input)
-        self.attributes = attributes_of(node)
-        (self.output,) = node.output
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-
-    def add(self, op_type: str, *inputs: str, **attributes: Any) -> str:
-        node = helper.make_node(op_type, inputs, [self._fresh()], self.name, EXPANSION_OF + self.op_type)
-        node.attribute.extend(helper.make_attribute(key, value) for key, value in attributes.items())
-        self.nodes.append(node)
-        return str(node.output[0])
-
-    def constant(self, values: Any, dtype: type[np.generic] = np.float32) -> str:
-        self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), self._fresh()))
-        return str(self.constants[-1].name)
-
-    def dequantize(self, operands: Sequence[str], **axis: int) -> str:
-        return self.add("DequantizeLinear", *filter(None, operands), **axis)
-
-    def quantize(self, x: str, scale: str, zero_point: str) -> None:
-        if not zero_point:
-            raise ValueError("without a zero point the output's type is not stated")
-        self.add("QuantizeLinear", x, scale, zero_point)
-
-    def bias(self, codes: str, input_scale: str, weight_scale: str) -> str:
-        """Returns the real value of a bias that is counted in steps of the accumulator."""
-        steps = self.add("Mul", input_scale, weight_scale)
-        return self.add("Mul", self.add("Cast", codes, to=TensorProto.FLOAT), steps)
-
-    def _fresh(self) -> str:
-        name = f"{self.output}:{len(self.nodes) + len(self.constants)}"
-        while name in self.context.taken:
-            name += "_"
-        return name
-
-
-class _Context:
-    """Looks up what an expansion must know of the rest of the graph."""
-
-    def __init__(self, model: onnx.ModelProto) -> None:
-        graph = model.graph
-        self.initializers = {tensor.name: tensor for tensor in graph.initializer}
-        self.taken = {name for node in graph.node for name in (*node.input, *node.output)}
-        self.taken |= set(self.initializers)
-        self.ranks = {
-            each.name: len(each.type.tensor_type.shape.dim) for each in (*graph.input, *graph.value_info)
-        }
-        self.windows = {
-            node.output[0]: node
-            for node in graph.node
-            if node.op_type == "Im2Col" and node.domain in QONNX_DOMAINS and node.output
-        }
-
-    def values(self, name: str) -> NDArray[Any]:
-        return numpy_helper.to_array(self.initializers[name])
-
-
-def _qlinear(new: _Expansion) -> None:
+def _qlinear(new: Expansion) -> None:
     *operands, scale, zero_point = new.inputs
     attributes = {key: value for key, value in new.attributes.items() if (key, value) != ("channels_last", 0)}
     if new.op_type == "QLinearSoftmax":
@@ -109,13 +45,13 @@ def _qlinear(new: _Expansion) -> None:
     new.quantize(new.add(_FLOAT_OPERATORS[new.op_type], *reals, **attributes), scale, zero_point)
 
 
-def _qlinear_concat(new: _Expansion) -> None:
+def _qlinear_concat(new: Expansion) -> None:
     scale, zero_point, *operands = new.inputs
     reals = [new.dequantize(operands[start : start + 3]) for start in range(0, len(operands), 3)]
     new.quantize(new.add("Concat", *reals, **new.attributes), scale, zero_point)
 
 
-def _qlinear_layer(new: _Expansion) -> None:
+def _qlinear_layer(new: Expansion) -> None:
     inputs, is_conv = new.inputs, new.op_type == "QLinearConv"
     x, weights = new.dequantize(inputs[:3]), new.dequantize(inputs[3:6], axis=0 if is_conv else -1)
     bias = [new.bias(codes, inputs[1], inputs[4]) for codes in inputs[8:] if codes]
@@ -123,7 +59,7 @@ def _qlinear_layer(new: _Expansion) -> None:
     new.quantize(result, inputs[6], inputs[7])
 
 
-def _qgemm(new: _Expansion) -> None:
+def _qgemm(new: Expansion) -> None:
     inputs, attributes = [*new.inputs, "", "", ""], new.attributes
     x = new.dequantize(inputs[:3])
     weights = new.dequantize(inputs[3:6], axis=0 if attributes.get("transB") else 1)
@@ -134,7 +70,7 @@ def _qgemm(new: _Expansion) -> None:
         new.quantize(result, inputs[7], inputs[8])
 
 
-def _integer_layer(new: _Expansion) -> None:
+def _integer_layer(new: Expansion) -> None:
     x, weights, x_zero, weight_zero, *_ = *new.inputs, "", ""
     is_conv, one = new.op_type == "ConvInteger", new.constant(1)
     operands = (
@@ -144,12 +80,12 @@ def _integer_layer(new: _Expansion) -> None:
     new.add("Conv" if is_conv else "MatMul", *operands, **new.attributes)
 
 
-def _max_pool_nhwc(new: _Expansion) -> None:
+def _max_pool_nhwc(new: Expansion) -> None:
     x = new.add("Transpose", *new.inputs, perm=_TO_NCHW)
     new.add("Transpose", new.add("MaxPool", x, **new.attributes), perm=_TO_NHWC)
 
 
-def _channels_last(new: _Expansion) -> None:
+def _channels_last(new: Expansion) -> None:
     """Expands a node of QONNX's channels-last form, in which a Conv's weights are transposed too."""
     kernel = new.attributes.get("kernel_shape")
     rank = len(kernel) + 2 if kernel else new.context.ranks[new.inputs[0]]
@@ -159,11 +95,34 @@ def _channels_last(new: _Expansion) -> None:
     new.add("Transpose", new.add(new.op_type, *operands, *new.inputs[moved:], **new.attributes), perm=to_last)
 
 
-def _debug_marker(new: _Expansion) -> None:
+def _debug_marker(new: Expansion) -> None:
     new.add("Identity", *new.inputs)
 
 
-def _finn_product(new: _Expansion) -> None:
+def _softmax(new: Expansion) -> None:
+    """Expands Softmax. The two clamps change no value, and keep the worst-case ranges tight."""
+    (x,), axis = new.inputs, new.attributes.get("axis", -1 if new.context.opset >= 13 else 1)
+    if new.context.opset < 13 and axis not in (-1, new.context.ranks.get(x, 0) - 1):
+        raise ValueError("it spans several axes")
+    below = new.add("Min", new.add("Sub", x, new.along("ReduceMax", x, axis)), new.constant(0))
+    weights = new.add("Exp", below)
+    total = new.add("Max", new.along("ReduceSum", weights, axis), new.constant(1))
+    new.add("Mul", weights, new.add("Reciprocal", total))
+
+
+def _gives_weights(node: onnx.NodeProto, context: Context) -> bool:
+    """Returns whether a node's result, at most reshaped or rounded, multiplies another branch."""
+    names, seen = list(node.output), set()
+    while names:
+        seen.add(name := names.pop())
+        for reader in context.readers.get(name, []):
+            if reader.op_type in ("Mul", "MatMul") and context.on_signal.issuperset(reader.input):
+                return True
+            names += set(reader.output) - seen if reader.op_type in _ON_THE_WAY else ()
+    return False
+
+
+def _finn_product(new: Expansion) -> None:
     """Expands XnorPopcountMatMul, and a product with the windows that Im2Col gives."""
     x, weight_name = new.inputs
     if new.attributes:
@@ -179,7 +138,7 @@ def _finn_product(new: _Expansion) -> None:
         new.add("Add", y, new.constant(bias))
 
 
-def _convolution(new: _Expansion, im2col: onnx.NodeProto, matrix: NDArray[Any]) -> str:
+def _convolution(new: Expansion, im2col: onnx.NodeProto, matrix: NDArray[Any]) -> str:
     given = attributes_of(im2col)
     kernel, strides, dilations = given.pop("kernel_size"), given.pop("stride"), given.pop("dilations", [1, 1])
     pads, pad_value = given.pop("pad_amount", [0] * 4), given.pop("pad_value", 0)
@@ -205,7 +164,7 @@ def _convolution(new: _Expansion, im2col: onnx.NodeProto, matrix: NDArray[Any]) 
     return new.add("Transpose", y, perm=_TO_NHWC)
 
 
-EXPANSIONS: dict[str, Callable[[_Expansion], None]] = {
+EXPANSIONS: dict[str, Callable[[Expansion], None]] = {
     **dict.fromkeys(_FLOAT_OPERATORS, _qlinear),
     **dict.fromkeys(("QLinearConv", "QLinearMatMul"), _qlinear_layer),
     **dict.fromkeys(("ConvInteger", "MatMulInteger"), _integer_layer),
@@ -214,29 +173,37 @@ EXPANSIONS: dict[str, Callable[[_Expansion], None]] = {
     "MaxPoolNHWC": _max_pool_nhwc,
     "XnorPopcountMatMul": _finn_product,
     "DebugMarker": _debug_marker,
+    **RECURRENT,
 }
 
 
-def _expansion_of(node: onnx.NodeProto, context: _Context) -> Callable[[_Expansion], None] | None:
+def _expansion_of(node: onnx.NodeProto, context: Context) -> Callable[[Expansion], None] | None:
     if node.domain == _CHANNELS_LAST_DOMAIN and node.op_type in ("Conv", "MaxPool", "BatchNormalization"):
         return _channels_last
     if node.domain not in _DOMAINS:
         return None
+    if node.op_type == "Softmax" and _gives_weights(node, context):
+        return _softmax
     reads_windows = node.op_type == "MatMul" and not context.windows.keys().isdisjoint(node.input[:1])
     return _finn_product if reads_windows else EXPANSIONS.get(node.op_type)
 
 
 def expanded(model: onnx.ModelProto) -> onnx.ModelProto:
     """Returns the model with its compound operators expanded, or the model itself if it has none."""
-    context, replacements = _Context(model), {}
+    context, replacements = Context(model), {}
     for index, node in enumerate(model.graph.node):
         if (expand := _expansion_of(node, context)) is None:
             continue
         try:
-            expand(new := _Expansion(node, node_name(model.graph, index), context))
+            expand(new := Expansion(node, node_name(model.graph, index), context))
+            if not new.results:
+                (new.nodes[-1].output[0],) = new.outputs
         except MALFORMED:
             continue
-        new.nodes[-1].output[0] = new.output
+        for result, output in zip(new.results, new.outputs, strict=False):
+            if output:
+                new.add("Identity", result)
+                new.nodes[-1].output[0] = output
         replacements[index] = new
     if not replacements:
         return model
@@ -248,4 +215,8 @@ def expanded(model: onnx.ModelProto) -> onnx.ModelProto:
     for index, node in enumerate(model.graph.node):
         result.graph.node.extend(replacements[index].nodes if index in replacements else [node])
     result.graph.initializer.extend(each for new in replacements.values() for each in new.constants)
+    if context.quant_domain not in {each.domain for each in result.opset_import} and any(
+        node.op_type == "QuantLSTMCell" for node in model.graph.node
+    ):
+        result.opset_import.append(helper.make_opsetid(context.quant_domain, 1))
     return result

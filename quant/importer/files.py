@@ -83,6 +83,16 @@ def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
     return {name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()}
 
 
+def inputs_of(node: onnx.NodeProto) -> list[str]:
+    """Returns the tensors that a node reads: its inputs, and those that its subgraphs take from outside."""
+    names = list(node.input)
+    for body in (each.g for each in node.attribute if each.HasField("g")):
+        own = {each.name for each in (*body.input, *body.initializer)}
+        own.update(name for inner in body.node for name in inner.output)
+        names += (name for inner in body.node for name in inputs_of(inner) if name and name not in own)
+    return names
+
+
 def origin_of(graph: onnx.GraphProto, index: int) -> tuple[str, str]:
     """Returns the name and operator type of the user's node that node `index` is, or was expanded from."""
     node = graph.node[index]
@@ -106,7 +116,10 @@ def producers_of(graph: onnx.GraphProto) -> dict[str, int]:
             if name in producers or name in given:
                 raise _broken(f"tensor {name!r} is written twice")
             producers[name] = index
-    for name in [*(name for node in graph.node for name in node.input), *(out.name for out in graph.output)]:
+    for name in [
+        *(name for node in graph.node for name in inputs_of(node)),
+        *(out.name for out in graph.output),
+    ]:
         if name not in producers and name not in given:
             raise _broken(f"tensor {name!r} is read but never written")
     try:
@@ -158,7 +171,7 @@ def _fix_length(graph: onnx.GraphProto, length: int) -> bool:
 
 
 def _dependencies(graph: onnx.GraphProto, producers: dict[str, int]) -> dict[int, list[int]]:
-    return {i: [producers[x] for x in node.input if x in producers] for i, node in enumerate(graph.node)}
+    return {i: [producers[x] for x in inputs_of(node) if x in producers] for i, node in enumerate(graph.node)}
 
 
 def _broken(reason: str) -> InputError:
@@ -187,7 +200,8 @@ def _read(path: Path) -> bytes:
 def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
     yield from graph.initializer
     for node in graph.node:
-        yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+        for attribute in node.attribute:
+            yield from [attribute.t] if attribute.HasField("t") else _tensors(attribute.g)
 
 
 def _texts(proto: onnx.ModelProto) -> Iterator[object]:

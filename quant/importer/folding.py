@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 import onnx
 
+from iqflow.quant.graph import Function
 from iqflow.quant.importer.call import AnyArray, Call, Constant, Operand, UnsupportedError, View, check_size
 
 
@@ -20,12 +21,14 @@ FUNCTIONS: dict[str, Callable[..., AnyArray]] = {
     "Add": lambda a, b: a + b,
     "And": lambda a, b: a & b,
     "Ceil": np.ceil,
+    "Cos": np.cos,
     "Div": _divide,
     "Equal": lambda a, b: a == b,
     "Exp": np.exp,
     "Floor": np.floor,
     "Greater": lambda a, b: a > b,
     "GreaterOrEqual": lambda a, b: a >= b,
+    "IsNaN": np.isnan,
     "Less": lambda a, b: a < b,
     "LessOrEqual": lambda a, b: a <= b,
     "Log": np.log,
@@ -42,6 +45,7 @@ FUNCTIONS: dict[str, Callable[..., AnyArray]] = {
     "Round": np.rint,
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Sign": np.sign,
+    "Sin": np.sin,
     "Sqrt": np.sqrt,
     "Sub": lambda a, b: a - b,
     "Sum": lambda *arrays: reduce(np.add, arrays),
@@ -116,6 +120,13 @@ def cast(call: Call) -> Operand:
         is_whole = isinstance(like, Constant) and like.values.dtype.kind == "i"
         target = onnx.TensorProto.INT64 if is_whole else onnx.TensorProto.FLOAT
     name = onnx.TensorProto.DataType.Name(target)
+    if (
+        isinstance(tensor, View)
+        and name == "BOOL"
+        and isinstance(op := tensor.node.op, Function)
+        and op.kind.is_test
+    ):
+        return tensor
     if name not in ("FLOAT", "DOUBLE") and (
         isinstance(tensor, View) or not ("INT" in name or name == "BOOL")
     ):

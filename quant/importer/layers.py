@@ -1,7 +1,6 @@
-"""Reads convolutions, dense layers and pools. A second spatial axis, as I and Q are, joins the channels."""
+"""Reads convolutions and dense layers. A second spatial axis, as I and Q are, joins the channels."""
 
 import math
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -20,12 +19,12 @@ from iqflow.quant.importer.call import (
     View,
     check_size,
 )
-from iqflow.quant.importer.elementwise import then, uniform
+from iqflow.quant.importer.elementwise import then
 from iqflow.quant.importer.files import MAX_ELEMENTS
 from iqflow.quant.ops import Window
 
 
-def _windows(call: Call, kernel: list[int]) -> list[tuple[Window, int]]:
+def windows_of(call: Call, kernel: list[int]) -> list[tuple[Window, int]]:
     """Returns, for each spatial axis, its window and the padding that was asked for on the right."""
     sizes = call.view().shape[2:]
     rank = len(sizes)
@@ -63,7 +62,7 @@ def _windows(call: Call, kernel: list[int]) -> list[tuple[Window, int]]:
     return windows
 
 
-def _time_axis(view: View) -> int:
+def time_axis(view: View) -> int:
     return layout.position_axis(view, list(range(2, len(view.shape))))
 
 
@@ -74,7 +73,7 @@ def _weights(call: Call) -> Constant:
     return weights
 
 
-def _layer(
+def layer(
     call: Call, source: Node, window: Window, reads: Ints, weights: AnyArray, steps: AnyArray | None
 ) -> Node:
     """Returns a convolution whose output o takes `weights[o, tap, j]` of channel `reads[o, j]`, unless −1."""
@@ -113,8 +112,8 @@ def conv(call: Call) -> View:
         raise UnsupportedError(
             f"its weights {kernel.shape} do not fit its input {view.shape}; export it again"
         )
-    windows = [window for window, _ in _windows(call, extent)]
-    axis = _time_axis(view)
+    windows = [window for window, _ in windows_of(call, extent)]
+    axis = time_axis(view)
     window = windows.pop(axis - 2)
     across = windows[0] if windows else Window(1, 1)
     source, lanes = layout.lanes_of(call, view, axis)
@@ -123,7 +122,8 @@ def conv(call: Call) -> View:
     if height > 2 and across.kernel > 1 and across.count > 1:
         fits_other_axis = view.shape[axis] <= 2 or window.kernel == 1 or window.count == 1
         raise (LayoutError if fits_other_axis else UnsupportedError)(
-            "it slides along two axes; use a window of 1×k, or one that spans the short axis"
+            "it slides along two axes, as over a 2-D image; "
+            "use a window of 1×k, or one that spans the short axis"
         )
     check_size((across.count, *kernel.shape))
 
@@ -132,13 +132,13 @@ def conv(call: Call) -> View:
     table = np.where((rows >= 0) & (rows < height), lanes[:, rows.clip(0, height - 1)], -1)
     by_group = table.reshape(groups, inputs, *rows.shape).transpose(0, 2, 1, 3)
     reads = np.repeat(by_group, outputs // groups, axis=0).reshape(outputs * across.count, -1)
-    order = np.argsort(reads.max(axis=1), kind="stable")
+    order = np.lexsort((np.arange(len(reads)) % across.count, reads.max(axis=1)))
 
     def by_output(values: AnyArray) -> AnyArray:
         return np.moveaxis(values, axis, 1).reshape(outputs, window.kernel, -1)[order // across.count]
 
     steps = None if kernel.steps is None else by_output(kernel.steps)
-    node = _layer(call, source, window, reads[order], by_output(kernel.values), steps)
+    node = layer(call, source, window, reads[order], by_output(kernel.values), steps)
     out_lanes = np.argsort(order).reshape(1, outputs, *[across.count] * len(windows))
     bias = call.array(2, 0.0).reshape(-1, *[1] * len(extent))
     return _biased(call, layout.along(node, out_lanes, axis, view.batch), bias)
@@ -206,66 +206,5 @@ def _dense_along_time(call: Call, source: Node, rows: Ints, matrix: Constant, ax
 
     steps = None if matrix.steps is None else placed(matrix.steps, 1.0)
     window = Window(1, source.length)
-    node = _layer(call, source, window, reads.repeat(outputs, axis=0), placed(matrix.values, 0.0), steps)
+    node = layer(call, source, window, reads.repeat(outputs, axis=0), placed(matrix.values, 0.0), steps)
     return node, np.argsort(order)[:, None] * outputs + np.arange(outputs)
-
-
-def pool(call: Call) -> View:
-    """Reads MaxPool and AveragePool."""
-    view = call.view()
-    windows, axis = _windows(call, call.get("kernel_shape", [])), _time_axis(view)
-    (window, right), length = windows.pop(axis - 2), view.shape[axis]
-    reads = window.reads()
-    inside = ((reads >= 0) & (reads < length)).sum(axis=1)
-    divisors = (reads < length + right).sum(axis=1) if call.get("count_include_pad", 0) else inside
-    if divisors.min() == 0:
-        raise UnsupportedError("one of its windows holds nothing but padding; pad less")
-    source, lanes = layout.lanes_of(call, view, axis)
-    is_max = call.op_type == "MaxPool"
-    op = g.MaxPool(window) if is_max else g.AveragePool(window, tuple(divisors.tolist()))
-    pooled = layout.along(call.node(op, source, length=window.count), lanes, axis, view.batch)
-    if not windows or windows[0][0] == Window(lanes.shape[-1], 1):
-        return pooled
-    # One window over all the rows may hang over them, if its padding counts for nothing.
-    across, rows = windows[0][0], lanes.shape[-1]
-    covers = across.count == 1 and np.isin(np.arange(rows), across.reads()).all()
-    if not covers or (across.kernel > rows and call.get("count_include_pad", 0)):
-        raise UnsupportedError("it slides along two axes; pool along time only, with a window of 1×k")
-    return _reduce_rows(call, pooled, 5 - axis)
-
-
-def _reduce_rows(call: Call, view: View, axis: int) -> View:
-    """Sums or averages along an axis that lies among the channels."""
-    rows = view.shape[axis]
-    if rows == 1:
-        return view
-    if "Max" in call.op_type or rows > 8:
-        raise LayoutError("it pools across channels or rows; pool along time only, then flatten")
-    first, *rest = (
-        layout.compact(call, replace(view, index=view.index.take([row], axis))) for row in range(rows)
-    )
-    for other in rest:
-        wanted = np.empty(first.node.length * first.node.channels, np.int64)
-        wanted[layout.frame_of(first)] = layout.frame_of(other)
-        addend = layout.arrange(call, other.node, wanted.reshape(first.node.length, -1))
-        first = replace(first, node=call.node(g.BranchSum(), first.node, addend))
-    return first if call.op_type == "ReduceSum" else then(call, first, uniform(first, Fraction(1, rows)))
-
-
-def reduce(call: Call) -> View:
-    """Reads the global pools, and the reductions that exporters write for them."""
-    view = call.view()
-    rank = len(view.shape)
-    asked = range(2, rank) if call.op_type.startswith("Global") else call.ints(1, "axes") or range(rank)
-    axes = sorted({axis % rank for axis in asked})
-    if 0 in axes:
-        raise UnsupportedError("it reduces over the batch; reduce over time only")
-    axis = layout.position_axis(view, list(range(1, rank)))
-    if axis in axes and view.shape[axis] > 1:
-        source, lanes = layout.lanes_of(call, view, axis)
-        window, divisor = Window(1, source.length), 1 if call.op_type == "ReduceSum" else source.length
-        op = g.MaxPool(window) if "Max" in call.op_type else g.AveragePool(window, (divisor,))
-        view = layout.along(call.node(op, source, length=1), lanes, axis, view.batch)
-    for other in axes:
-        view = _reduce_rows(call, view, other)
-    return view if call.get("keepdims", 1) else replace(view, index=view.index.squeeze(tuple(axes)))

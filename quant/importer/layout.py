@@ -12,6 +12,7 @@ from iqflow.quant.importer.call import AnyArray, Call, StreamOrderError, Unsuppo
 from iqflow.quant.ops import Window
 
 _MAX_SLICES = 8
+_MAX_SLICES_ONCE = 3  # Of a single position, which one multiplier can reorder in time.
 
 
 def frame_of(view: View) -> Ints:
@@ -48,11 +49,20 @@ def position_axis(view: View, axes: list[int]) -> int:
     return max(steady or axes, key=lambda axis: (channel.shape[axis], axis))
 
 
+def axes_of(view: View) -> list[int]:
+    """Returns the axes other than the batch, which a recurrent layer's tensors do not have first."""
+    return list(range(0 if view.batch == 1 and view.shape[:1] > (1,) else 1, len(view.shape)))
+
+
 def lanes_of(call: Call, view: View, axis: int) -> tuple[Node, Ints]:
     """Returns a node whose positions run along `axis`, and its channel at each place on the other axes."""
     frame = np.moveaxis(frame_of(view), axis, 0)
     wanted = frame.reshape(len(frame), -1)
     order = np.lexsort((wanted[0], wanted[0] % view.node.channels))
+    # Copies of the same elements go behind all the originals, so that they are one run of channels.
+    starts = np.flatnonzero(np.diff(wanted[0, order], prepend=-1))
+    copy = np.arange(len(order)) - starts.repeat(np.diff(starts, append=len(order)))
+    order = order[np.argsort(copy, kind="stable")]
     return arrange(call, view.node, wanted[:, order]), np.argsort(order).reshape(frame.shape[1:])
 
 
@@ -68,9 +78,10 @@ def compact(call: Call, view: View) -> View:
     frame, node = frame_of(view), view.node
     if frame.size == node.length * node.channels and np.bincount(frame.ravel()).max() == 1:
         return view
-    if frame.ndim < 3:
+    is_one_channel = frame.ndim == 2 and frame.size > 2 and _stride(node, frame.T)
+    if frame.ndim < 3 and not is_one_channel:
         return flattened(call, view)
-    axis = position_axis(view, list(range(1, frame.ndim)))
+    axis = position_axis(view, axes_of(view))
     return along(*lanes_of(call, view, axis), axis, view.batch)
 
 
@@ -95,19 +106,23 @@ def per_channel(call: Call, view: View, *constants: AnyArray) -> tuple[View, lis
 def arrange(call: Call, node: Node, wanted: Ints) -> Node:
     """Returns a node that gives the elements `wanted`, (positions, channels), of `node`.
 
-    Each channel must step forwards through the frame at one common stride. A few runs of channels become
-    slices and a concat, and anything else a `Gather`.
+    Each channel must step through the frame at one common stride. A few runs of channels become slices and a
+    concat, and anything else a `Gather`.
     """
     count, stride = len(wanted), _stride(node, wanted)
+    if stride is None and _stride(node, wanted[::-1]):
+        return call.node(g.Reverse(), arrange(call, node, wanted[::-1]))
     if stride is None:
         raise StreamOrderError(
             "it slides along an axis that is not the stream's time axis, or in an order that a stream cannot "
-            "give; keep time on one axis, running forwards, and slide along that"
+            "give; keep time on one axis, and slide along that"
         )
     positions, channels = np.divmod(wanted[:1], node.channels)
     taps, picked = positions[0], channels[0]
+    if count == 1 < node.length and taps[0] and (taps == taps[0]).all():
+        return arrange(call, _position(call, node, int(taps[0])), channels)
     runs = np.split(picked, np.flatnonzero(np.diff(picked) != 1) + 1)
-    if taps.any() or len(runs) > _MAX_SLICES:
+    if taps.any() or len(runs) > (_MAX_SLICES if node.length > 1 else _MAX_SLICES_ONCE):
         dilation = int(np.gcd.reduce(taps)) or 1
         window = Window(count, int(taps.max()) // dilation + 1, stride, dilation)
         gather = g.Gather(window, tuple((taps // dilation).tolist()), tuple(picked.tolist()))
@@ -139,6 +154,16 @@ def _stride(node: Node, wanted: Ints) -> int | None:
     stride = int(positions[1, 0] - positions[0, 0]) if len(wanted) > 1 else 1
     is_regular = (positions == positions[0] + stride * np.arange(len(wanted))[:, None]).all()
     return stride if stride >= 1 and is_regular and (channels == channels[0]).all() else None
+
+
+def _position(call: Call, node: Node, position: int) -> Node:
+    """Returns one position of a frame, taken ahead of any reversal, which would have to store the frame."""
+    if isinstance(node.op, g.Reverse):
+        return _position(call, node.source, node.length - 1 - position)
+    if isinstance(node.op, g.Concat) and any(isinstance(each.op, g.Reverse) for each in node.inputs):
+        parts = (_position(call, each, position) for each in node.inputs)
+        return call.node(g.Concat(), *parts, channels=node.channels)
+    return call.node(g.Pick(position), node, length=1)
 
 
 def _slice(call: Call, node: Node, start: int, stop: int) -> Node:

@@ -6,7 +6,8 @@ from typing import Any
 
 import onnx
 
-from iqflow.quant.importer import elementwise, folding, layers, quantizers, shapes
+from iqflow.quant.functions import Pointwise
+from iqflow.quant.importer import elementwise, folding, functions, layers, pools, quantizers, shapes
 from iqflow.quant.importer.call import Call, Operand, UnsupportedError
 from iqflow.quant.importer.expansion import EXPANSIONS
 from iqflow.quant.importer.files import QONNX_DOMAINS, STANDARD_DOMAINS, attributes_of
@@ -57,8 +58,8 @@ OPERATORS: dict[str, OnnxOperator] = {
     "Concat": OnnxOperator(shapes.concat, "axis"),
     "Pad": OnnxOperator(shapes.pad, "pads value", {"mode": ("constant",)}),
     **dict.fromkeys(("Add", "Sub", "Sum"), OnnxOperator(elementwise.add)),
-    **dict.fromkeys(("Mul", "Div"), OnnxOperator(elementwise.multiply)),
-    **dict.fromkeys(("Max", "Min"), OnnxOperator(elementwise.extremum)),
+    **dict.fromkeys(("Mul", "Div", "And"), OnnxOperator(elementwise.multiply)),
+    **dict.fromkeys(("Max", "Min", "Or"), OnnxOperator(elementwise.extremum)),
     "Neg": OnnxOperator(elementwise.negate),
     "BatchNormalization": OnnxOperator(
         elementwise.batch_norm, "epsilon momentum", {"training_mode": (0,), "spatial": (1,)}
@@ -87,10 +88,22 @@ OPERATORS: dict[str, OnnxOperator] = {
     "Conv": OnnxOperator(layers.conv, f"{_WINDOW} group", _AUTO_PAD),
     "Gemm": OnnxOperator(layers.dense, "alpha beta", {"transA": (0,), "transB": _FLAG}),
     "MatMul": OnnxOperator(layers.dense),
-    "MaxPool": OnnxOperator(layers.pool, f"{_WINDOW} ceil_mode storage_order", _AUTO_PAD),
-    "AveragePool": OnnxOperator(layers.pool, f"{_WINDOW} ceil_mode count_include_pad", _AUTO_PAD),
-    **dict.fromkeys(("GlobalAveragePool", "GlobalMaxPool"), OnnxOperator(layers.reduce)),
-    **dict.fromkeys(("ReduceMean", "ReduceMax", "ReduceSum"), OnnxOperator(layers.reduce, *_REDUCE)),
+    "MaxPool": OnnxOperator(pools.pool, f"{_WINDOW} ceil_mode storage_order", _AUTO_PAD),
+    "AveragePool": OnnxOperator(pools.pool, f"{_WINDOW} ceil_mode count_include_pad", _AUTO_PAD),
+    **dict.fromkeys(("GlobalAveragePool", "GlobalMaxPool"), OnnxOperator(pools.reduce)),
+    **dict.fromkeys(pools.REDUCTIONS, OnnxOperator(pools.reduce, *_REDUCE)),
+    **dict.fromkeys(
+        (kind.value for kind in Pointwise if kind is not Pointwise.DIV), OnnxOperator(functions.function)
+    ),
+    **dict.fromkeys(("GreaterOrEqual", "LessOrEqual", "Not"), OnnxOperator(functions.negation)),
+    "Gelu": OnnxOperator(functions.self_gated, choices={"approximate": ("none", "tanh")}),
+    "Swish": OnnxOperator(functions.self_gated, "alpha"),
+    **dict.fromkeys(("HardSwish", "Mish"), OnnxOperator(functions.self_gated)),
+    # The reader itself walks its body.
+    "Scan": OnnxOperator(
+        None,
+        "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
+    ),
 }
 QUANTIZERS = frozenset(
     name
@@ -99,13 +112,18 @@ QUANTIZERS = frozenset(
 )
 
 _ADVICE = {
-    "Softmax LogSoftmax Hardmax ArgMax Sign": (
+    "Softmax": (
+        "it is supported as the network's final decision, or as weights that multiply another branch; "
+        "remove it here, or remove what follows it"
+    ),
+    "LogSoftmax Hardmax ArgMax": (
         "it is supported only as the network's final decision; remove it here, or remove what follows it"
     ),
     "TopK": "it is supported only as the final decision, with its indices as an output; end the model so",
     "ArgMin": "it picks the smallest value, but the core the largest; negate the logits and use ArgMax",
-    "Gelu HardSwish Mish Swish Abs Pow Sin Cos": "it is not monotone; use a monotone activation, as ReLU is",
-    "LSTM GRU RNN QuantLSTMCell Loop Scan If": "recurrence and control flow do not stream; use convolutions",
+    "LSTM GRU RNN": "it has sequence_lens, or an activation with parameters; export it with neither",
+    "Loop If": "control flow does not stream; write a recurrence as an LSTM, a GRU or a Scan",
+    "Attention MultiHeadAttention": functions.SELF_ATTENTION,
     "LayerNormalization InstanceNormalization GroupNormalization LpNormalization RMSNormalization LRN": (
         "it normalizes by statistics of the signal; use batch norm"
     ),

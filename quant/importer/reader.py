@@ -1,6 +1,7 @@
 """Walks an ONNX graph and builds ours, gathering every refusal into one error."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import onnx
@@ -8,7 +9,7 @@ import onnx
 from iqflow.common.errors import InputError
 from iqflow.quant import graph as g
 from iqflow.quant.codes import Ints
-from iqflow.quant.importer import files, folding, layers, layout
+from iqflow.quant.importer import files, folding, functions, layers, layout
 from iqflow.quant.importer.call import (
     MALFORMED,
     Call,
@@ -23,17 +24,16 @@ from iqflow.quant.importer.call import (
 )
 from iqflow.quant.importer.decisions import Ending, find_ending, pass_through
 from iqflow.quant.importer.diagnosis import SLIDING, find_culprit, stand_ins
-from iqflow.quant.importer.elementwise import TWO_SIGNALS
 from iqflow.quant.importer.expansion import expanded
 from iqflow.quant.importer.model_input import find_input, input_views
 from iqflow.quant.importer.operators import OPERATORS, QUANTIZERS, advice_for, read_attributes
 from iqflow.quant.importer.quantizers import INTEGER_RANGES
+from iqflow.quant.importer.scan import read_scan
 from iqflow.quant.importer.weight_scales import find_steps
 from iqflow.quant.refusal import ConstantOutputError, Fault, RefusalError
 from iqflow.quant.rounding import Float64s
 
 _MAX_HELD_VALUES = 1 << 27
-_ONE_SIGNAL_ONLY = "Mul", "Div", "Max", "Min", "MatMul", "Gemm", "Conv"
 _CHANNELS_FIRST_NOTE = (
     "MultiThreshold nodes with no data_layout are read along axis 1, as early versions of QONNX wrote them: "
     "they do not fit the last axis"
@@ -128,12 +128,15 @@ def _best_reading(walk: _Walk, options: ReadOptions) -> "_Reader":
     """Returns the first attempt that succeeds, or else the one whose time axis suits the most nodes.
 
     A dense layer along time fits almost any choice, so it is allowed only once all have failed without it.
+    So is a concat that makes a longer stream, since dense layers read the branches better side by side.
     """
     nodes = [walk.model.graph.node[index] for index in walk.body]
     views, best = input_views(walk.source, nodes), None
-    for dense_along_time in False, True:
+    for dense, joins in (False, False), (False, True), (True, False):
+        if joins and all(node.op_type != "Concat" for node in nodes):
+            continue
         for view in views:
-            reader = _Reader(walk, view, replace(options, dense_along_time=dense_along_time))
+            reader = _Reader(walk, view, replace(options, dense_along_time=dense, joins_along_time=joins))
             reader.read()
             if not reader.faults:
                 return reader
@@ -246,39 +249,60 @@ class _Reader:
                 self.guessed.add(name)
 
     def _visit(self, index: int) -> None:
-        node = self.graph.node[index]
+        self._read(self.graph.node[index], index, self.tensors)
+
+    def _read(self, node: onnx.NodeProto, index: int, tensors: dict[str, Operand]) -> None:
+        """Reads node `index`, or a node of its body, and adds the results to `tensors`."""
         signals = sum(name in self.on_signal for name in node.input)
         on_signal = signals > 0 and node.op_type not in ("Shape", "Size")
         if on_signal:
             self.on_signal.update(filter(None, node.output))
-        for each in node.input:
-            if each in self.initializers and each not in self.tensors:
-                self.tensors[each] = Constant.read(self.initializers[each], each in self.annotations)
+        for each in files.inputs_of(node):
+            if each in self.initializers and each not in tensors:
+                tensors[each] = Constant.read(self.initializers[each], each in self.annotations)
         is_dropped = index in self.walk.ending.dropped
         attributes = files.attributes_of(node) if is_dropped else read_attributes(node)
         handler = pass_through if is_dropped else OPERATORS[node.op_type].handler
+        if node.op_type == "Scan":
+            handler = partial(read_scan, read_body=partial(self._read_body, index, tensors))
+        elif node.op_type == "MatMul" and signals > 1:
+            handler = functions.weighted_sum
         if handler is None and on_signal:
             raise UnsupportedError(advice_for(node.op_type))
-        if signals > 1 and node.op_type in _ONE_SIGNAL_ONLY:
-            raise UnsupportedError(TWO_SIGNALS)
-        if any(each and each not in self.tensors for each in node.input):
+        if any(each and each not in tensors for each in files.inputs_of(node)):
             return  # It follows a refused node whose shape is unknown.
         if is_dropped and not on_signal:
             return
-        operands = tuple(self.tensors[each] if each else None for each in node.input)
+        operands = tuple(tensors[each] if each else None for each in node.input)
         name, shown_type = files.origin_of(self.graph, index)
         call = Call(name, node.op_type, operands, attributes, tuple(node.output), self.options, shown_type)
         foldable = node.op_type in folding.FUNCTIONS or node.op_type in folding.REDUCTIONS
         if handler is None or (foldable and not any(isinstance(each, View) for each in operands)):
             handler = folding.fold
         elif handler in (layers.conv, layers.dense):
-            call = self._with_weight_steps(call, index)
+            call = self._with_weight_steps(call, index, may_amend=tensors is self.tensors)
         results = handler(call)
         results = results if isinstance(results, list) else [results]
-        self.tensors.update(zip(node.output, map(self._named, results, node.output), strict=False))
+        tensors.update(zip(node.output, map(self._named, results, node.output), strict=False))
         unread = set(filter(None, node.output[len(results) :]))
         if unread and not is_dropped and any(not unread.isdisjoint(other.input) for other in self.graph.node):
             raise UnsupportedError("only its first output is supported; do not use the others")
+
+    def _read_body(
+        self, index: int, outer: dict[str, Operand], body: onnx.GraphProto, inputs: list[View]
+    ) -> list[Operand]:
+        """Returns the outputs of a subgraph, which sees only constants outside itself."""
+        tensors: dict[str, Operand] = {
+            name: each for name, each in outer.items() if isinstance(each, Constant)
+        }
+        tensors |= {each.name: Constant.read(each) for each in body.initializer}
+        tensors |= {each.name: view for each, view in zip(body.input, inputs, strict=True)}
+        self.on_signal.update(each.name for each in body.input)
+        for node in body.node:
+            if any(isinstance(outer.get(name), View) and name not in tensors for name in node.input):
+                raise UnsupportedError("its body reads the signal from outside; pass that as a scan input")
+            self._read(node, index, tensors)
+        return [tensors[each.name] for each in body.output]
 
     def _named(self, tensor: Operand, name: str) -> Operand:
         """Marks a new node with the tensor that it computes."""
@@ -288,7 +312,7 @@ class _Reader:
             return replace(tensor, annotated=tensor.annotated or name in self.annotations)
         return tensor if tensor.node.tensor else replace(tensor, node=replace(tensor.node, tensor=name))
 
-    def _with_weight_steps(self, call: Call, index: int) -> Call:
+    def _with_weight_steps(self, call: Call, index: int, *, may_amend: bool) -> Call:
         """Finds the grid of weights that come with none."""
         call.view()
         weights = call.constant(1)
@@ -302,5 +326,7 @@ class _Reader:
         if steps is None and weights.annotated:
             steps = np.array(2 ** np.ceil(np.log2(np.abs(values).max() / 32767)))
         label = f"node {call.name!r} ({call.shown_type})"
-        self.unquantized_weights[index] = UnquantizedWeights(call.name, label, call.outputs[0], steps)
+        self.unquantized_weights[index] = UnquantizedWeights(
+            call.name, label, call.outputs[0], steps if may_amend else None
+        )
         return call

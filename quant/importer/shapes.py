@@ -120,8 +120,14 @@ def concat(call: Call) -> Operand:
     if constants:
         raise UnsupportedError("it joins a constant to the signal; pad with torch.nn.functional.pad instead")
     views = [layout.compact(call, call.view(slot)) for slot in range(len(tensors))]
+    times = [layout.position_axis(view, layout.axes_of(view)) for view in views if view.node.length > 1]
+    if call.options.joins_along_time and set(times) == {axis % len(views[0].shape)}:
+        return _joined_along_time(call, views, times[0])
     if len({view.node.length for view in views}) > 1:
         views = [layout.flattened(call, view) for view in views]
+    elif len({_runs_backwards(view, time) for view, time in zip(views, times, strict=False)}) > 1:
+        pairs = zip(views, times, strict=True)
+        views = [layout.along(*layout.lanes_of(call, view, time), time, view.batch) for view, time in pairs]
     total, start, frames = sum(view.node.channels for view in views), 0, []
     for view in views:
         position, channel = np.divmod(layout.frame_of(view), view.node.channels)
@@ -129,6 +135,25 @@ def concat(call: Call) -> Operand:
         start += view.node.channels
     node = call.node(g.Concat(), *(view.node for view in views), channels=total)
     return layout.view_of(node, np.concatenate(frames, axis), views[0].batch)
+
+
+def _runs_backwards(view: View, axis: int) -> bool:
+    return bool((np.diff(layout.frame_of(view), axis=axis) < 0).all())
+
+
+def _joined_along_time(call: Call, views: list[View], axis: int) -> View:
+    """Returns the sum of the branches, each padded with zeros where the others have their positions."""
+    frames = [np.moveaxis(layout.frame_of(view), axis, 0) for view in views]
+    if len({frame.shape[1:] for frame in frames}) > 1:
+        raise ValueError("its inputs differ in shape")
+    length, start, total = sum(map(len, frames)), 0, None
+    order = np.argsort(frames[0][0].ravel() % views[0].node.channels, kind="stable")
+    for view, frame in zip(views, frames, strict=True):
+        part = layout.arrange(call, view.node, frame.reshape(len(frame), -1)[:, order])
+        part = call.node(g.Pad(start, length - start - len(frame)), part, length=length)
+        total, start = call.node(g.BranchSum(), total, part) if total else part, start + len(frame)
+    assert total
+    return layout.along(total, np.argsort(order).reshape(frames[0].shape[1:]), axis, views[0].batch)
 
 
 def pad(call: Call) -> Operand:
@@ -161,4 +186,4 @@ def pad(call: Call) -> Operand:
 
 
 def _is_time(view: View, axis: int) -> bool:
-    return layout.position_axis(view, list(range(1, len(view.shape)))) == axis
+    return layout.position_axis(view, layout.axes_of(view)) == axis

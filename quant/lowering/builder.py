@@ -17,6 +17,10 @@ from iqflow.quant.sources import Sources, joined, select
 Memo = dict[Hashable, Requantize]
 
 
+class UnloweredError(Exception):
+    """Says why a node has no integer form at any width, and what to do about it."""
+
+
 @dataclass(frozen=True)
 class Addend:
     """Holds the second operand of a deferred sum, whose integer gains depend on what reads it."""
@@ -52,6 +56,7 @@ class ProgramBuilder:
     )  # Those in linear form.
     depths: list[int] = field(default_factory=lambda: [0])  # How many windows lie before each stream.
     stages: list[Stage] = field(default_factory=list)
+    concats: dict[Sources, Source] = field(default_factory=dict)
 
     def codes_of(self, sources: Sources) -> Codes:
         """Returns the extent and range of the concatenation of `sources`."""
@@ -64,7 +69,9 @@ class ProgramBuilder:
     def single(self, sources: Sources) -> Source:
         """Returns one stream for `sources`, through a stage that only concatenates if there are several."""
         sources = joined(sources)
-        return sources[0] if len(sources) == 1 else self.emit(sources, None)[0]
+        if len(sources) > 1 and sources not in self.concats:
+            (self.concats[sources],) = self.emit(sources, None)
+        return self.concats.get(sources, sources[0])
 
     def stand_in(self, node: Node) -> LoweredValue:
         """Returns one-bit codes in the extent of a refused node, so that those after it can be checked."""

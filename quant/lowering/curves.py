@@ -2,6 +2,8 @@
 
 A curve is a chain of steps. Each step runs forwards on a number, and backwards on bounds: given "y ≥ b" it
 says which x satisfy that. Running a quantizer's levels backwards gives its thresholds.
+
+A `FormulaStep` is the exception: it need not be monotone, runs only forwards, and float64 decides it.
 """
 
 import math
@@ -15,11 +17,14 @@ from numpy.typing import NDArray
 
 from iqflow.quant import graph as g
 from iqflow.quant.activations import Activation
-from iqflow.quant.exact import ONE, ZERO, Rationals, common_unit, rationals
-from iqflow.quant.rounding import Rounding
+from iqflow.quant.evaluate import apply
+from iqflow.quant.exact import ONE, ZERO, Rationals, common_unit, floats, rationals
+from iqflow.quant.rounding import Float64s, Rounding
 
 BigInts = NDArray[Any]  # Python integers, which never overflow.
 Mask = NDArray[np.bool_]
+
+_TIE = 2e-15  # A float64 that is within this share of a tie is one, moved by rounding.
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,11 +215,12 @@ class SumCorrection:
     error: Fraction
     least_b: int
 
-    def _b(self, z: Any) -> Any:
+    def second_operand(self, z: Any) -> Any:
+        """Returns b."""
         return self.least_b + (z * pow(self.p, -1, self.q) - self.least_b) % self.q
 
     def __call__(self, z: Fraction) -> Fraction:
-        return z + self.error * int(self._b(int(z)))
+        return z + self.error * int(self.second_operand(int(z)))
 
     def backwards(self, bounds: Bounds) -> Bounds:
         """Returns the conditions on the input that equal `bounds` on the output."""
@@ -223,12 +229,37 @@ class SumCorrection:
         near = (tops - top * self.least_b * bounds.bottom) // (bottom * bounds.bottom)
         least = near
         for z in near, near + 1:
-            margin = (z * bottom + top * self._b(z)) * bounds.bottom - tops
+            margin = (z * bottom + top * self.second_operand(z)) * bounds.bottom - tops
             least = least + np.where(bounds.strict, margin <= 0, margin < 0).astype(object)
         return replace(bounds, tops=least, bottom=1, strict=np.zeros(len(least), np.bool_))
 
 
-CurveStep = Line | Clamp | LeakySlope | SmoothFunction | RoundToInteger | ThresholdCount | SumCorrection
+@dataclass(frozen=True)
+class Field:
+    """Gives a or b from `a × size + b`, where b spans at most `size` values from `least` on."""
+
+    size: int
+    least: int
+    is_upper: bool
+
+    def __call__(self, x: Any) -> Any:
+        upper = (x - self.least) // self.size
+        return upper if self.is_upper else x - upper * self.size
+
+
+@dataclass(frozen=True)
+class FormulaStep:
+    """Applies a formula of one channel to one or two curves of its input."""
+
+    formula: g.Formula
+    operands: tuple["Curve", ...]
+
+    def __call__(self, x: Fraction) -> Fraction:
+        return Fraction(floats_at((self,), np.array([float(x)])).item())
+
+
+MonotoneStep = Line | Clamp | LeakySlope | SmoothFunction | RoundToInteger | ThresholdCount | SumCorrection
+CurveStep = MonotoneStep | Field | FormulaStep
 Curve = tuple[CurveStep, ...]  # It opens with a Line or an SumCorrection.
 
 
@@ -250,6 +281,50 @@ def value_at(curve: Curve, x: Fraction | int) -> Fraction:
     return value
 
 
+def is_monotone(curve: Curve) -> bool:
+    """Returns whether the curve is known to be monotone, and so can run backwards."""
+    return all(isinstance(step, MonotoneStep) for step in curve)
+
+
+def floats_at(curve: Curve, x: Float64s) -> Float64s:
+    """Returns the curve's values in float64."""
+    for step in curve:
+        match step:
+            case Line():
+                x = x * float(step.gain) + float(step.offset)
+            case Clamp():
+                ends = ((step.low, -np.inf), (step.high, np.inf))
+                x = x.clip(*(far if end is None else float(end) for end, far in ends))
+            case LeakySlope():
+                x = np.where(x < 0, x * float(step.slope), x)
+            case SmoothFunction():
+                x = step.activation.forward(x)
+            case RoundToInteger():
+                tie = np.rint(2 * x) / 2
+                x = step.rounding.apply(np.where(np.abs(x - tie) <= _TIE * np.abs(x), tie, x))
+            case ThresholdCount():
+                x = np.searchsorted(floats(step.thresholds), x, "right").astype(np.float64)
+            case SumCorrection():
+                x = x + float(step.error) * step.second_operand(x.astype(np.int64))
+            case Field():
+                x = step(x)
+            case FormulaStep():
+                x = apply(
+                    step.formula, *(floats_at(each, x)[None, :, None] for each in step.operands)
+                ).ravel()
+            case _:
+                assert_never(step)
+    return x
+
+
+def range_of(curve: Curve, low: Fraction, high: Fraction) -> tuple[Fraction, Fraction]:
+    """Returns the curve's values at two ends, or, unless it is monotone, its extremes on the integers."""
+    if is_monotone(curve):
+        return value_at(curve, low), value_at(curve, high)
+    values = floats_at(curve, np.arange(int(low), int(high) + 1.0))
+    return Fraction(values.min()), Fraction(values.max())
+
+
 def slope_of(curve: Curve) -> Fraction:
     """Returns the curve's direction, and its slope wherever it is straight."""
     return math.prod((step.gain for step in curve if isinstance(step, Line)), start=ONE)
@@ -257,6 +332,8 @@ def slope_of(curve: Curve) -> Fraction:
 
 def as_clamped_line(curve: Curve, low: int, high: int) -> tuple[Fraction, Fraction, Line] | None:
     """Returns ends and a line such that the curve is `line(clamp(x))` from `low` to `high`, or None."""
+    if not is_monotone(curve):
+        return None
     line, ends = Line(), (Fraction(low), Fraction(high))
     for step in curve:
         if isinstance(step, Line):

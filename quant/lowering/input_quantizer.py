@@ -26,7 +26,7 @@ from iqflow.quant.program import InputFormat
 from iqflow.quant.refusal import NoInputQuantizerError
 from iqflow.quant.rounding import Rounding
 
-_FORMAT = re.compile(r"(?:(u?)int([1-8])|(bipolar|binary|ternary))(?::([^:]+))?(?::([^:]+))?")
+_FORMAT = re.compile(r"(?:(u?)int([1-9]|1[0-6])|(bipolar|binary|ternary))(?::([^:]+))?(?::([^:]+))?")
 _EXAMPLES = "such as int8, uint4:0.25 (with a scale), uint8:0.01:128 (and a zero point) or bipolar"
 _FAR = 1 << 200
 _EVEN = 1e-3  # Of a code: more than rounding to float32 can move evenly spaced thresholds.
@@ -55,17 +55,17 @@ def find_input_quantizer(graph: g.Graph, flag: str | None, declared: str | None)
         chain.append(readers[0])
     problem = "the model's input does not go through one quantizer"
     if len(readers) == 1 and isinstance(op := readers[0].op, g.Quantize):
-        if op.high - op.low <= 255:
+        if op.high - op.low < 1 << 16:
             ignored = () if flag is None else (f"the input format {flag} is ignored: the model has its own",)
             return _own_quantizer(chain[1:], readers[0], op, ignored)
-        problem = f"the input quantizer, {readers[0].label}, has more than the 8 bits of an input byte"
+        problem = f"the input quantizer, {readers[0].label}, has more than the 16 bits of an input code"
     notes: tuple[str, ...] = ()
     annotated = _parse(declared or "", source.channels, source.length)
     if stated is None and len(readers) == 1 and isinstance(op := readers[0].op, g.MultiThreshold):
-        if annotated is None and len(op.thresholds[0]) <= 255:
+        if annotated is None and len(op.thresholds[0]) < 1 << 16:
             (codes,) = graph.readers[readers[0]]  # The importer puts a Quantize after the count.
             return _threshold_quantizer(chain[1:], codes, op)
-        problem = f"the input quantizer, {readers[0].label}, has more than the 8 bits of an input byte"
+        problem = f"the input quantizer, {readers[0].label}, has more than the 16 bits of an input code"
         if annotated is not None and _misses_every_threshold(annotated, chain[1:], readers[0], op):
             stated = parse_format("int8", source.channels, source.length)
             notes = (
@@ -75,8 +75,8 @@ def find_input_quantizer(graph: g.Graph, flag: str | None, declared: str | None)
             )
     if (stated := stated or annotated) is None:
         raise NoInputQuantizerError(
-            f"{problem}; begin the network with a QuantIdentity of up to 8 bits, or say what the input bytes "
-            f"are with --input-format, {_EXAMPLES}"
+            f"{problem}; begin the network with a QuantIdentity of up to 16 bits, or say what the input "
+            f"codes are with --input-format, {_EXAMPLES}"
         )
     scale = Fraction(stated.scale)
     curves = ((Line(scale, -scale * Fraction(stated.zero_point)),),) * source.channels
@@ -87,7 +87,7 @@ def parse_format(flag: str, channels: int = 1, length: int = 1) -> InputFormat:
     """Returns the format that `--input-format` states. Raises InputError if it is not understood."""
     if (stated := _parse(flag, channels, length)) is None:
         raise InputError(
-            f"the input format {flag!r} is not understood; give one of up to 8 bits, {_EXAMPLES}"
+            f"the input format {flag!r} is not understood; give one of up to 16 bits, {_EXAMPLES}"
         )
     return stated
 

@@ -12,7 +12,7 @@ from iqflow.quant import ops
 from iqflow.quant.exact import ONE, ZERO, common_unit
 from iqflow.quant.graph import Node
 from iqflow.quant.lowering.builder import Addend, LoweredValue, ProgramBuilder
-from iqflow.quant.lowering.curves import Line, extend, slope_of
+from iqflow.quant.lowering.curves import Line, extend, is_monotone, slope_of
 from iqflow.quant.lowering.deferred_sums import MAX_SCALE_RATIO, emit_exact_sum, with_sum_emitted
 from iqflow.quant.lowering.linear import SMALL, linear, with_zero_code
 from iqflow.quant.lowering.missing import MAC_BITS, grid_of, missing_after
@@ -40,7 +40,7 @@ def add(builder: ProgramBuilder, node: Node, op: g.BranchSum) -> LoweredValue:
         return LoweredValue(a.sources, curves, a.rounded, origins)
     # The operand that comes later, or else the wider, flows on; the other waits in a FIFO.
     rank = [(builder.depth_of(each.sources), builder.codes_of(each.sources).bits) for each in (a, b)]
-    if rank[1] > rank[0]:
+    if rank[1] > rank[0] and node.inputs[1].length == node.length:
         a, b, weights = b, a, [(y, x) for x, y in weights]
     addend = Addend(b.sources, tuple(weights), node)
     value = LoweredValue(a.sources, tuple((Line(ONE, offset),) for offset in offsets), False, origins, addend)
@@ -117,6 +117,8 @@ def max_pool(builder: ProgramBuilder, node: Node, op: g.MaxPool) -> LoweredValue
     """Lowers a max pool, which works on the integers beneath monotone curves."""
     value = with_sum_emitted(builder, node.source)
     sources, curves = value.sources, value.curves
+    if op.window.kernel > 1 and not all(map(is_monotone, curves)):
+        raise missing_after(builder, node.source, node)
     signs = [-1 if slope_of(curve) < 0 and op.window.kernel > 1 else 1 for curve in curves]
     if min(signs) < 0:  # A falling curve peaks where its integer is least.
         sources = builder.emit(sources, ops.Affine(np.array(signs), np.zeros(node.channels, np.int64)))
@@ -125,6 +127,12 @@ def max_pool(builder: ProgramBuilder, node: Node, op: g.MaxPool) -> LoweredValue
         )
     sources = builder.emit(sources, ops.Pool(ops.Reduction.MAX, op.window), node.origins)
     return replace(value, sources=sources, curves=curves)
+
+
+def move(builder: ProgramBuilder, node: Node, op: ops.Pick | ops.Reverse) -> LoweredValue:
+    """Lowers a choice or an order of positions, which leaves the curves as they are."""
+    value = with_sum_emitted(builder, node.source)
+    return replace(value, sources=builder.emit(value.sources, op, node.origins))
 
 
 def gather(builder: ProgramBuilder, node: Node, op: g.Gather) -> LoweredValue:

@@ -6,14 +6,16 @@ from fractions import Fraction
 from iqflow.quant import graph as g
 from iqflow.quant import ops
 from iqflow.quant.graph import Node
-from iqflow.quant.lowering.builder import LoweredValue, Memo, ProgramBuilder
+from iqflow.quant.lowering.builder import LoweredValue, Memo, ProgramBuilder, UnloweredError
 from iqflow.quant.lowering.curves import Line, decoding, encoding, extend, steps_of
 from iqflow.quant.lowering.deferred_sums import quantize_sum, with_sum_emitted
 from iqflow.quant.lowering.input_quantizer import InputQuantizer
-from iqflow.quant.lowering.layers import add, convolve, gather, max_pool, sum_pool
+from iqflow.quant.lowering.layers import add, convolve, gather, max_pool, move, sum_pool
 from iqflow.quant.lowering.linear import linear
 from iqflow.quant.lowering.logits import emit_logits
 from iqflow.quant.lowering.missing import missing_operand
+from iqflow.quant.lowering.pairs import maximum, multiply, with_formula
+from iqflow.quant.lowering.recurrence import recur
 from iqflow.quant.lowering.requantize import requantize
 from iqflow.quant.lowering.thresholds import TooWideError
 from iqflow.quant.program import Program
@@ -40,15 +42,13 @@ def lower(graph: g.Graph, entry: InputQuantizer, memo: Memo | None = None) -> Lo
     faults, output_scale = [], 1.0
 
     def refuse(node: Node, error: Exception) -> None:
-        text = (
-            f"{node.label} cannot be computed exactly: {error}; quantize its input and weights to fewer bits"
-        )
-        faults.append(Fault(node.name, text))
+        advice = "" if isinstance(error, UnloweredError) else "; quantize its input and weights to fewer bits"
+        faults.append(Fault(node.name, f"{node.label} cannot be computed exactly: {error}{advice}"))
 
     for node in graph.nodes[graph.nodes.index(entry.node) + 1 :]:
         try:
             builder.values[node] = _visit(builder, node)
-        except (TooWideError, OverflowError) as error:
+        except (TooWideError, UnloweredError, OverflowError) as error:
             refuse(node, error)
             builder.values[node] = builder.stand_in(node)
     try:
@@ -80,6 +80,20 @@ def _visit(builder: ProgramBuilder, node: Node) -> LoweredValue:
             return gather(builder, node, op)
         case g.BranchSum():
             return add(builder, node, op)
+        case g.BranchMax():
+            return maximum(builder, node)
+        case g.Product():
+            return multiply(builder, node)
+        case g.Formula():
+            return with_formula(builder, node, op)
+        case g.Function():
+            raise UnloweredError("it is a function of more than two branches; use at most two")
+        case g.Reverse():
+            return move(builder, node, ops.Reverse())
+        case g.Pick():
+            return move(builder, node, ops.Pick(op.position))
+        case g.Recurrence():
+            return recur(builder, node, op, _visit)
         case g.Slice():
             value = with_sum_emitted(builder, node.source)
             return replace(

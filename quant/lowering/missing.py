@@ -6,13 +6,17 @@ from fractions import Fraction
 import numpy as np
 
 from iqflow.quant import graph as g
+from iqflow.quant.activations import Activation
 from iqflow.quant.exact import ONE, ZERO, common_unit, power_of_two_above
 from iqflow.quant.graph import Node
 from iqflow.quant.lowering.builder import LoweredValue, ProgramBuilder
-from iqflow.quant.lowering.curves import Clamp, Line, slope_of, value_at
+from iqflow.quant.lowering.curves import Clamp, Line, SmoothFunction, range_of, slope_of
 
 MAC_BITS = 18  # Unrounded values this narrow cost a MAC no more than an added quantizer's codes would.
 _CODES = 1 << 16
+# A gate is bounded, so it needs few levels. Each costs a threshold in every channel.
+_GATES = SmoothFunction(Activation.SIGMOID), SmoothFunction(Activation.TANH)
+_GATE_LEVELS = 1 << 10
 
 
 @dataclass(eq=False)
@@ -36,7 +40,8 @@ def _real_range(builder: ProgramBuilder, value: LoweredValue) -> tuple[Fraction,
         other = builder.codes_of(value.addend.sources)
         rows = zip(ends, other.low.tolist(), other.high.tolist(), value.addend.weights, strict=True)
         ends = [[wa * a + wb * b for a in pair for b in others] for pair, *others, (wa, wb) in rows]
-    reals = [value_at(curve, x) for curve, xs in zip(value.curves, ends, strict=True) for x in xs]
+    spans = dict.fromkeys((curve, min(xs), max(xs)) for curve, xs in zip(value.curves, ends, strict=True))
+    reals = [end for span in spans for end in range_of(*span)]
     return min(reals), max(reals)
 
 
@@ -65,7 +70,10 @@ def missing_after(
     value = builder.values[node]
     if (add := _deferred_sum(builder, node)) is not None:
         return missing_operand(builder, add)
-    return _quantizer_for(reader, node, _real_range(builder, value), grid)
+    missing = _quantizer_for(reader, node, _real_range(builder, value), grid)
+    if isinstance(reader.op, g.Product) and any(step in _GATES for step in value.curves[0]):
+        missing.scale *= _CODES // _GATE_LEVELS
+    return missing
 
 
 def _deferred_sum(builder: ProgramBuilder, node: Node) -> Node | None:
@@ -77,7 +85,7 @@ def _deferred_sum(builder: ProgramBuilder, node: Node) -> Node | None:
         seen.add(each)
         if (addend := builder.values[each].addend) is not None:
             return addend.node
-        if not isinstance(each.op, g.Convolution | g.Quantize | g.BranchSum):
+        if not isinstance(each.op, g.Convolution | g.Quantize | g.Branches | g.Formula | g.Recurrence):
             stack += each.inputs
     return None
 

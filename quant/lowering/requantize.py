@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from iqflow.quant import ops
 from iqflow.quant.codes import Codes
 from iqflow.quant.lowering.builder import ProgramBuilder
-from iqflow.quant.lowering.curves import Curve, ThresholdCount
+from iqflow.quant.lowering.curves import Curve, ThresholdCount, is_monotone
 from iqflow.quant.lowering.near_linear import emit_near_linear, near_linear
+from iqflow.quant.lowering.tables import emit_table
 from iqflow.quant.lowering.thresholds import is_identity, requantizer
 from iqflow.quant.sources import Sources
 
@@ -24,6 +25,9 @@ def requantize(
     for source in sources:
         codes = builder.codes_of((source,))
         own, curves = tuple(curves[: codes.channels]), curves[codes.channels :]
+        if not all(map(is_monotone, own)):
+            results += emit_table(builder, source, own, (low, high), origins)
+            continue
         op = memoized(builder, requantizer, own, codes, low, high)
         if is_identity(op, codes):
             results += (source,)

@@ -11,6 +11,7 @@ from iqflow.quant.lowering.curves import (
     Clamp,
     Curve,
     Line,
+    MonotoneStep,
     RoundToInteger,
     SumCorrection,
     slope_of,
@@ -59,8 +60,10 @@ def find_thresholds(curves: Sequence[Curve], codes: Codes, low: int, high: int) 
         if tail not in tails:
             tails[tail] = Bounds.levels(first + 1, last)
             for step in reversed(tail):
+                assert isinstance(step, MonotoneStep)
                 tails[tail] = step.backwards(tails[tail])
         if channel not in rows:
+            assert isinstance(head, MonotoneStep)
             rows[channel] = _row(head.backwards(tails[tail]), *channel[1:])
     signs, table = zip(*(rows[channel] for channel in channels), strict=True)
     return Requantize(np.stack(table), np.array(signs, np.int64), first)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from iqflow.quant.graph import Graph
 from iqflow.quant.ptq.calibration import calibrate
 from iqflow.quant.ptq.equalization import equalize
 from iqflow.quant.ptq.folding import fold
@@ -20,10 +21,15 @@ def convert(
 
     `frames` are (frames, length, channels). `metadata` adds to the model's own.
     """
-    graph = fold(model.graph)
+    calibrated = quantized_graph(model.graph, frames, settings)
+    return write_qonnx(calibrated, model, settings.weight_bits, {**model.metadata, **(metadata or {})})
+
+
+def quantized_graph(original: Graph, frames: Float64s, settings: Settings) -> Graph:
+    """Returns a float graph with rounded weights, and with quantizers that are scaled to `frames`."""
+    graph = fold(original)
     if settings.equalize:
         peaks = profile(graph, frames).peaks
         places = place_quantizers(graph, settings.activation_bits)
         graph = equalize(graph, {node: peaks[node] for node in places}, per_tensor=settings.per_tensor)
-    calibrated = calibrate(graph, frames, settings)
-    return write_qonnx(calibrated, model, settings.weight_bits, {**model.metadata, **(metadata or {})})
+    return calibrate(graph, frames, settings)

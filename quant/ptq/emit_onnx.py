@@ -4,14 +4,18 @@ A node's tensor is (batch, channels, length), or (batch, channels) if it has one
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 from iqflow.quant import graph as g
 from iqflow.quant.activations import Activation
 from iqflow.quant.exact import floats
+from iqflow.quant.formulas import is_singular
+from iqflow.quant.functions import Pointwise
 from iqflow.quant.graph import Node
 from iqflow.quant.importer.elementwise import ROUNDINGS, SMOOTH
 from iqflow.quant.ops import Window
@@ -71,9 +75,68 @@ def emit_node(builder: OnnxBuilder, node: Node, inputs: Sequence[str], weight_bi
             return builder.add_listed("Slice", x, starts=[op.start], ends=[op.stop], axes=[1])
         case g.Concat():
             return builder.add("Concat", *inputs, axis=1)
-        case g.BranchSum():
-            return builder.add("Sub" if op.subtracts else "Add", *inputs)
+        case g.BranchSum() | g.BranchMax() | g.Product():
+            other = inputs[1] if node.length == 1 else _with_time_axis(builder, node.inputs[1], inputs[1])
+            return builder.add("Sub" if op == g.BranchSum(subtracts=True) else g.name_of(op), x, other)
+        case g.Function():
+            return _function(builder, node, op, inputs)
+        case g.Formula():
+            return _formula(builder, node, op, inputs, weight_bits)
+        case g.Reverse():
+            return builder.add("Gather", x, builder.integers("places", np.arange(node.length)[::-1]), axis=2)
+        case g.Pick() if node.source.length == 1:
+            return x
+        case g.Pick():
+            return builder.add("Gather", x, builder.integers("place", op.position), axis=2)
+        case g.Recurrence():
+            return _scan(builder, node, op, inputs, weight_bits)
     raise ValueError(f"{node.label} is not part of a float model")
+
+
+def _function(builder: OnnxBuilder, node: Node, op: g.Function, inputs: Sequence[str]) -> str:
+    """Appends a function. Truth values are floats between nodes, as they are in the graph."""
+    signals = iter(inputs)
+    operands = [
+        next(signals) if each is None else _per_channel(builder, node, "operand", floats(each))
+        for each in op.constants
+    ]
+    if op.kind is Pointwise.WHERE:
+        operands[0] = builder.add("Greater", operands[0], builder.reals("half", 0.5))
+    result = builder.add(op.kind.value, *operands)
+    return builder.add("Cast", result, to=TensorProto.FLOAT) if op.kind.is_test else result
+
+
+def _formula(builder: OnnxBuilder, node: Node, op: g.Formula, inputs: Sequence[str], weight_bits: int) -> str:
+    values = list(inputs)
+    for term in op.terms:
+        inner = replace(node, op=term.op, inputs=(node,) * len(term.operands))
+        values.append(emit_node(builder, inner, [values[n] for n in term.operands], weight_bits))
+    if not is_singular(op):
+        return values[-1]
+    return builder.add("Where", builder.add("IsNaN", values[-1]), builder.reals("zero", 0), values[-1])
+
+
+def _scan(builder: OnnxBuilder, node: Node, op: g.Recurrence, inputs: Sequence[str], weight_bits: int) -> str:
+    """Appends a Scan along time, whose body is the cell with all its quantizers."""
+    given, *steps, output = op.cell.nodes
+    operands = [_with_time_axis(builder, source, x) for source, x in zip(node.inputs, inputs, strict=True)]
+    shape = builder.add("Gather", builder.add("Shape", operands[0]), builder.integers("axes", [0, 1]), axis=0)
+    zeros = builder.add("Expand", builder.reals("zero", 0), shape)
+    states, positions = [builder.fresh("state") for _ in output.inputs], [builder.fresh("x") for _ in inputs]
+    with builder.subgraph("cell", [*states, *positions]) as (body, results):
+        tensors: dict[Node, str] = {}
+        for step in steps:
+            if step.source is given and isinstance(step.op, g.Slice):
+                tensors[step] = [*positions, *states][step.op.start // node.channels]
+            else:
+                tensors[step] = emit_node(builder, step, [tensors[it] for it in step.inputs], weight_bits)
+        results += [tensors[update] for update in output.inputs]
+        results.append(builder.add("Identity", results[op.output]))
+    axes = {"scan_input_axes": [2] * len(inputs), "scan_output_axes": [2]}
+    builder.add("Scan", *[zeros] * len(states), *operands, body=body, num_scan_inputs=len(inputs), **axes)
+    builder.nodes[-1].output.extend(builder.fresh("Scan_out") for _ in states)
+    sequence = str(builder.nodes[-1].output[-1])
+    return builder.add("Flatten", sequence) if node.length == 1 else sequence
 
 
 def _collapsed(values: Float64s, rank: int) -> Float64s:

@@ -16,12 +16,24 @@ from scipy.sparse.csgraph import connected_components
 
 from iqflow.quant import graph as g
 from iqflow.quant.codes import Ints
+from iqflow.quant.complex_layers import is_complex
 from iqflow.quant.exact import floats, rationals
 from iqflow.quant.graph import Graph, Node
 from iqflow.quant.ptq.folding import by_weight, with_weights
 from iqflow.quant.rounding import Float64s
 
-_COMMUTES = g.ScaleBias | g.Clip | g.Leaky | g.MaxPool | g.AveragePool | g.Pad | g.BranchSum
+_COMMUTES = (
+    g.ScaleBias
+    | g.Clip
+    | g.Leaky
+    | g.MaxPool
+    | g.AveragePool
+    | g.Pad
+    | g.BranchSum
+    | g.BranchMax
+    | g.Reverse
+    | g.Pick
+)
 _ROUNDS = 100
 _CONVERGED = 1e-3
 _MAX_FACTOR = 2.0**12
@@ -43,6 +55,7 @@ def tie_channels(graph: Graph) -> tuple[dict[Node, Ints], Ints]:
         inputs = [own[source] for source in node.inputs]
         match op := node.op:
             case g.Convolution():
+                pinned += [own[node], *inputs] if is_complex(op.weights) else []
                 inputs = []
             case g.Concat():
                 inputs = [np.concatenate(inputs)]
@@ -51,7 +64,7 @@ def tie_channels(graph: Graph) -> tuple[dict[Node, Ints], Ints]:
             case g.Gather():
                 inputs = [inputs[0][list(op.channels)]]
             case _ if not isinstance(op, _COMMUTES):
-                pinned += [own[node], *inputs]
+                pinned, inputs = [*pinned, own[node], *inputs], []
         links += [np.stack([own[node], each]) for each in inputs]
     first, second = np.hstack(links)
     adjacent = coo_array((np.ones(len(first)), (first, second)), shape=(ends[-1], ends[-1]))

@@ -6,7 +6,9 @@ import numpy as np
 
 from iqflow.quant import graph as g
 from iqflow.quant import passes
+from iqflow.quant.complex_layers import is_complex, merge_complex
 from iqflow.quant.exact import ONE, floats, rationals
+from iqflow.quant.formulas import gather_formulas
 from iqflow.quant.graph import Graph, HasOneReader, Node, rewrite
 from iqflow.quant.rounding import Float64s
 
@@ -16,6 +18,9 @@ def fold(graph: Graph) -> Graph:
     for each in (
         passes.merge_duplicates,
         passes.merge_affines,
+        gather_formulas,
+        passes.fold_batch_norm,
+        merge_complex,
         passes.fold_batch_norm,
         _scale_before_pooling,
         passes.fold_batch_norm,
@@ -23,7 +28,7 @@ def fold(graph: Graph) -> Graph:
         _fold_into_weights,
     ):
         graph = each(graph)
-    return graph
+    return g.in_cells(graph, fold)
 
 
 def by_weight(values: Float64s, conv: g.Convolution) -> Float64s:
@@ -61,6 +66,9 @@ def _fold_into_weights(graph: Graph) -> Graph:
             return None
         weights, bias = conv.weights * floats(conv.gain)[:, None, None], floats(conv.bias)
         ahead = node.source
+        if is_complex(conv.weights) and not is_complex(weights):  # Its gains stay apart, to keep that form.
+            plain = replace(node, op=with_weights(conv, conv.weights, 0 * bias))
+            return replace(node, op=g.ScaleBias(conv.gain, conv.bias), inputs=(plain,))
         if (
             isinstance(ahead.op, g.ScaleBias)
             and has_one_reader(ahead)

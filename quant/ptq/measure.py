@@ -49,5 +49,5 @@ def logits_of(graph: Graph, frames: Float64s) -> Float64s:
 
 def apply_in_batches(op: Operator, *inputs: Float64s) -> Float64s:
     """Returns one operator's output, worked out a few frames at a time."""
-    parts = batches(len(inputs[0]), inputs[0][0].size)
+    parts = batches(len(inputs[0]), sum(each[0].size for each in inputs))
     return np.concatenate([apply(op, *(each[rows] for each in inputs)) for rows in parts])

@@ -1,6 +1,7 @@
 """Collects ONNX nodes and constants under names that do not clash."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,8 @@ class OnnxBuilder:
 
     def add(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         """Appends a node, and returns its output."""
-        name, domain = self._fresh(op_type), QONNX_DOMAIN if op_type == "Quant" else None
-        output = self._fresh(f"{op_type}_out")
+        name, domain = self.fresh(op_type), QONNX_DOMAIN if op_type == "Quant" else None
+        output = self.fresh(f"{op_type}_out")
         self.nodes.append(onnx.helper.make_node(op_type, inputs, [output], name, None, domain, **attributes))
         return output
 
@@ -34,6 +35,18 @@ class OnnxBuilder:
         if self.opset < _INPUTS_SINCE[op_type]:
             return self.add(op_type, x, **lists)
         return self.add(op_type, x, *(self.integers(role, each) for role, each in lists.items()))
+
+    @contextmanager
+    def subgraph(self, name: str, inputs: list[str]) -> Iterator[tuple[onnx.GraphProto, list[str]]]:
+        """Yields a graph that gets all that is added meanwhile, and a list to put its outputs in."""
+        outer, self.nodes, self.constants = (self.nodes, self.constants), [], []
+        graph, outputs = onnx.GraphProto(name=name), list[str]()
+        yield graph, outputs
+        graph.node.extend(self.nodes)
+        graph.initializer.extend(self.constants)
+        for ends, names in (graph.input, inputs), (graph.output, outputs):
+            ends.extend(onnx.helper.make_tensor_value_info(it, onnx.TensorProto.FLOAT, None) for it in names)
+        self.nodes, self.constants = outer
 
     def reshape(self, x: str, *shape: int) -> str:
         """Appends a Reshape, and returns its output."""
@@ -46,15 +59,16 @@ class OnnxBuilder:
 
     def reals(self, role: str, values: ArrayLike) -> str:
         """Adds a float32 initializer, and returns its name."""
-        self.constants.append(onnx.numpy_helper.from_array(np.asarray(values, np.float32), self._fresh(role)))
+        self.constants.append(onnx.numpy_helper.from_array(np.asarray(values, np.float32), self.fresh(role)))
         return str(self.constants[-1].name)
 
     def integers(self, role: str, values: ArrayLike) -> str:
         """Adds an int64 initializer, and returns its name."""
-        self.constants.append(onnx.numpy_helper.from_array(np.asarray(values, np.int64), self._fresh(role)))
+        self.constants.append(onnx.numpy_helper.from_array(np.asarray(values, np.int64), self.fresh(role)))
         return str(self.constants[-1].name)
 
-    def _fresh(self, role: str) -> str:
+    def fresh(self, role: str) -> str:
+        """Returns a name that nothing has."""
         name, repeat = f"{self.stem}.{role}", 1
         while name in self._taken:
             repeat += 1

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from iqflow.common.errors import InputError
 
-_BITS = range(2, 9)
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -17,11 +15,13 @@ class Settings:
     float_scales: bool = False  # Any scale, not only powers of two.
     equalize: bool = True
     correct_bias: bool = True
+    input_bits: int = 8
 
     def __post_init__(self) -> None:
-        for what, bits in ("weights", self.weight_bits), ("activations", self.activation_bits):
-            if not isinstance(bits, int) or bits not in _BITS:
+        widths = {"weights": (self.weight_bits, 8), "activations": (self.activation_bits, 12)}
+        for what, (bits, most) in (widths | {"the input": (self.input_bits, 16)}).items():
+            if not isinstance(bits, int) or not 2 <= bits <= most:
                 raise InputError(
-                    f"cannot quantize {what} to {bits!r} bits; give a whole number from {_BITS[0]} to "
-                    f"{_BITS[-1]}, or train with Brevitas for a single bit"
+                    f"cannot quantize {what} to {bits!r} bits; give a whole number from 2 to {most}, "
+                    "or train with Brevitas for a single bit"
                 )

@@ -86,7 +86,8 @@ def _declare_types(model: onnx.ModelProto) -> None:
     # ONNX does not know Quant, which keeps its input's shape.
     plain = onnx.ModelProto()
     plain.CopyFrom(model)
-    for node in plain.graph.node:
+    bodies = [each.g for node in plain.graph.node for each in node.attribute if each.HasField("g")]
+    for node in (node for each in (*bodies, plain.graph) for node in each.node):
         if node.op_type == "Quant":
             node.CopyFrom(helper.make_node("Identity", node.input[:1], node.output))
     for output in plain.graph.output:

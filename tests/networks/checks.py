@@ -79,7 +79,8 @@ def check_network(model, codes=None, *, frames=12, **options):
             if isinstance(op, Requantize):
                 check_requantizer(op, inputs)
             for other in map(program.codes_of, op.side_inputs):
-                assert (other.length, other.channels) == (inputs.length, inputs.channels)
+                assert other.length in (1, inputs.length)
+                assert other.channels in (1, inputs.channels)
     return compiled
 
 

@@ -1,6 +1,7 @@
 """Evaluates an ONNX or QONNX model in float64, tensor by tensor, as the operators' specifications say."""
 
 import math
+from functools import partial
 
 import numpy as np
 import onnx
@@ -45,17 +46,34 @@ def run_model(model: onnx.ModelProto, x: np.ndarray) -> dict[str, np.ndarray]:
     """Every tensor, for one input of the model's own shape."""
     values = {tensor.name: _widened(numpy_helper.to_array(tensor)) for tensor in model.graph.initializer}
     values[model_input(model)[0]] = x.astype(np.float64)
-    for node in model.graph.node:
+    with np.errstate(all="ignore"):
+        return _run_nodes(model.graph, values)
+
+
+def _run_nodes(graph, values):
+    for node in graph.node:
         attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
         attributes = {k: v.decode() if isinstance(v, bytes) else v for k, v in attributes.items()}
-        results = OPERATORS[node.op_type](
-            *(values[name] if name else None for name in node.input), **attributes
-        )
-        if node.op_type == "Split":
+        run = partial(_scan, values) if node.op_type == "Scan" else OPERATORS[node.op_type]
+        results = run(*(values[name] if name else None for name in node.input), **attributes)
+        if node.op_type in ("Split", "Scan"):
             values.update(zip(node.output, results, strict=True))
         else:
             values[node.output[-1 if node.op_type == "TopK" else 0]] = np.asarray(results)
     return values
+
+
+def _scan(outer, *inputs, body, num_scan_inputs, scan_input_axes, scan_output_axes):
+    states, sequences, outputs = inputs[:-num_scan_inputs], inputs[-num_scan_inputs:], []
+    constants = outer | {each.name: _widened(numpy_helper.to_array(each)) for each in body.initializer}
+    moved = (np.moveaxis(x, axis, 0) for x, axis in zip(sequences, scan_input_axes, strict=True))
+    for position in zip(*moved, strict=True):
+        given = dict(zip((each.name for each in body.input), (*states, *position), strict=True))
+        values = _run_nodes(body, constants | given)
+        results = [values[each.name] for each in body.output]
+        states = results[: len(states)]
+        outputs.append(results[len(states) :])
+    return [*states, *map(np.stack, zip(*outputs, strict=True), scan_output_axes)]
 
 
 def _widened(array):
@@ -262,6 +280,21 @@ OPERATORS = {
     "Floor": np.floor,
     "Round": np.round,
     "Sign": np.sign,
+    "Abs": np.abs,
+    "Sin": np.sin,
+    "Cos": np.cos,
+    "Sqrt": np.sqrt,
+    "Log": np.log,
+    "Reciprocal": np.reciprocal,
+    "Greater": np.greater,
+    "Less": np.less,
+    "Equal": np.equal,
+    "IsNaN": np.isnan,
+    "Where": np.where,
+    "Expand": lambda x, shape: x * np.ones(shape, x.dtype),
+    "Gelu": _through_torch(functional.gelu),
+    "HardSwish": _through_torch(functional.hardswish),
+    "Mish": _through_torch(functional.mish),
     "Relu": lambda x: np.maximum(x, 0),
     "Clip": lambda x, min=None, max=None: np.clip(x, min, max),
     "LeakyRelu": lambda x, *, alpha: np.where(x < 0, x * alpha, x),

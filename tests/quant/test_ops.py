@@ -17,6 +17,7 @@ from iqflow.quant.storage import dump_program, load_program
 from tests.rtl import check_design, design_at
 
 INPUT = ops.Source(0, 0, 2)
+ONES = np.ones(2, np.int64)
 FRAME = np.array([[[1, -2], [3, 4], [-5, 6]]])
 # For each operation: an example, and what it makes of FRAME, worked out by hand.
 EXAMPLES = {
@@ -32,6 +33,27 @@ EXAMPLES = {
     ops.Affine: (ops.Affine(np.array([2, -3]), np.array([1, 0])), [[3, 6], [7, -12], [-9, -18]]),
     ops.Reweight: (ops.Reweight(np.array([1, 2, 3])), [[1, -2], [6, 8], [-15, 18]]),
     ops.Add: (ops.Add(INPUT, np.array([1, 2]), np.array([3, -1])), [[4, -2], [12, 4], [-20, 6]]),
+    ops.Multiply: (ops.Multiply(INPUT), [[1, 4], [9, 16], [25, 36]]),
+    ops.Maximum: (ops.Maximum(INPUT), [[1, -2], [3, 4], [-5, 6]]),
+    ops.Table: (
+        ops.Table(np.array([np.arange(-8, 8) % 3, -np.abs(np.arange(-8, 8))]), -8),
+        [[1, -2], [0, -4], [1, -6]],
+    ),
+    ops.Pick: (ops.Pick(1), [[3, 4]]),
+    ops.Reverse: (ops.Reverse(), [[-5, 6], [3, 4], [1, -2]]),
+    # The state begins at 1. It swaps its channels, adds the input, and is clamped to 0..3.
+    ops.Recurrence: (
+        ops.Recurrence(
+            (),
+            (ops.State(0, 3, 1, 4),),
+            (
+                ops.CellStep(1, ops.Conv(np.array([[[0, 1]], [[1, 0]]]), ops.Window(1, 1))),
+                ops.CellStep(2, ops.Add(INPUT, ONES, ONES)),
+                ops.CellStep(3, ops.Requantize(np.array([[1, 2, 3]] * 2), ONES, 0)),
+            ),
+        ),
+        [[2, 0], [3, 3], [0, 3]],
+    ),
 }
 # As files hold them. A change here breaks every stored build.
 STORED = {
@@ -41,6 +63,12 @@ STORED = {
     "affine": ("Affine", "gain offset"),
     "reweight": ("Reweight", "gains"),
     "add": ("Add", "other gain other_gain"),
+    "multiply": ("Multiply", "other"),
+    "maximum": ("Maximum", "other"),
+    "table": ("Table", "values first"),
+    "pick": ("Pick", "position"),
+    "reverse": ("Reverse", ""),
+    "recurrence": ("Recurrence", "operands states steps result"),
 }
 every_op = pytest.mark.parametrize("kind", get_args(ops.Op))
 

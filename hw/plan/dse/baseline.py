@@ -15,7 +15,7 @@ from iqflow.hw.plan.pipeline.context import contexts_of, cut_program
 from iqflow.hw.plan.pipeline.design import Design
 from iqflow.hw.plan.pipeline.stage import StagePlan
 from iqflow.quant.codes import Codes
-from iqflow.quant.ops import Affine, Op, Requantize, Scaling
+from iqflow.quant.ops import Affine, Op, Recurrence, Requantize, Scaling
 from iqflow.quant.program import Program
 
 _LARGEST = 1 << 61
@@ -64,7 +64,7 @@ def _one_stage_per_op(design: Design, expand: _Expansion) -> tuple[Program, list
             nest, parts = plan.nests.get(index), expand(op, plan.trace[index])
             lanes = nest.fold.lanes if nest else lanes
             fold = nest.fold if nest else _as_wide(plan.trace[index], lanes, plan.positions[index])
-            folds += [fold] * len(parts)
+            folds += [plan.folds[0] if isinstance(op, Recurrence) else fold] * len(parts)
             ops += parts
         folds += [] if ops else plan.folds
         stages.append(replace(plan.stage, ops=tuple(ops)))

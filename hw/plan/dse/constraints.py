@@ -92,6 +92,13 @@ def _why_not(solver: Solver, request: Request, interval: int, device: str) -> st
         else:
             slow = max(solver.space.stages, key=lambda stage: min(stage.intervals))
             cause = f"{slow.context.stage.name} takes {solver.intervals[0]:,} cycles a frame or more; choose"
+            if slow.context.recurrence:
+                length = slow.context.trace[0].length
+                cause = (
+                    f"the loop of {slow.context.stage.name} bounds it, as each of its {length:,} positions "
+                    f"waits {solver.intervals[0] // length} cycles or more for the state of the one before; "
+                    "pool ahead of that layer, or choose"
+                )
         return (
             f"a rate of {request.rate} samples per clock is out of reach: {cause} "
             f"the fastest that works, --rate {Fraction(solver.program.input.length, works)}"

@@ -13,6 +13,7 @@ from iqflow.hw.plan.engines.products import engine_class, products_of
 from iqflow.hw.plan.folding import Engine, Fold, FoldingKind
 from iqflow.hw.plan.loop_nest import LoopNest
 from iqflow.hw.plan.pipeline.context import StageContext
+from iqflow.hw.plan.pipeline.recurrent import Cell, gate_matrices
 from iqflow.hw.plan.pipeline.stage import StagePlan, loop_nest_of
 from iqflow.quant.codes import Codes
 from iqflow.quant.ops import Conv, Pool
@@ -41,6 +42,8 @@ def candidate_folds(
     context: StageContext, family: Family, kind: FoldingKind, *, every: bool = False
 ) -> list[tuple[Fold, ...]]:
     """Returns the stage's foldings of one kind: the worthwhile ones, or `every` one that can be built."""
+    if context.recurrence:
+        return [(fold,) for fold in _cell_folds(context, family, kind, every=every)]
     found = _buffered_folds(context, family, kind, every=every)
     tapped = [other for folds in found if (other := _tapped(context, family, folds))]
     by_channel = (folds for folds in tapped if folds[0].lanes == folds[0].outputs)
@@ -255,6 +258,24 @@ def _matched(options: list[list[Products]]) -> list[tuple[Fold, ...]]:
     for interval in {option.nest.cycles for each in options for option in each}:
         pairs.update(product(*(narrowest(each, interval) for each in options)))
     return sorted(pairs)
+
+
+def _cell_folds(context: StageContext, family: Family, kind: FoldingKind, *, every: bool) -> Iterator[Fold]:
+    """Yields the folds of a recurrent stage. Its widest MAC array has a PE for each gate of each lane."""
+    assert context.recurrence
+    (op, streams), size = context.recurrence, context.trace[0].channels
+    rules = (
+        [*_rules(kind, in_logic=False), *_rules(kind, in_logic=True)] if kind is not FoldingKind.WIDE else []
+    )
+    engines = [engine for engine, rule in rules if rule.positions == 1 and not engine.is_unrolled]
+    for lanes, inputs in product(filter(context.may_write, _divisors(size)), _sizes(size)):
+        gates = max((len(results) for _, results in gate_matrices(op, lanes).values()), default=1)
+        cells = (
+            Cell(op, streams, Fold(gates * lanes, inputs, 1, lanes, engine=it), family) for it in engines
+        )
+        possible = [cell for cell in cells if all(each.is_possible for each in cell.products.values())]
+        possible.sort(key=lambda cell: [_dsps_then_latency(each) for each in cell.products.values()])
+        yield from (cell.fold for cell in possible[: None if every else 1])
 
 
 def _merge_folds(context: StageContext, kind: FoldingKind) -> list[Fold]:

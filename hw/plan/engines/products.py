@@ -8,6 +8,7 @@ from iqflow.hw.plan.engines.base import ConvProducts, Products
 from iqflow.hw.plan.engines.distributed import DistributedProducts
 from iqflow.hw.plan.engines.dsp import DspProducts
 from iqflow.hw.plan.engines.dual import DualProducts
+from iqflow.hw.plan.engines.gauss import GaussProducts
 from iqflow.hw.plan.engines.lut import LutProducts
 from iqflow.hw.plan.engines.packed import CASCADE_LATENCY, PackedProducts
 from iqflow.hw.plan.engines.winograd import WinogradProducts
@@ -35,6 +36,7 @@ ENGINES: dict[Engine, type[ConvProducts]] = {
     Engine.PACKED: PackedProducts,
     Engine.DUAL: DualProducts,
     Engine.WINOGRAD: WinogradProducts,
+    Engine.GAUSS: GaussProducts,
     Engine.LUT: LutProducts,
     Engine.ADDERS: AdderProducts,
     Engine.ROM: DistributedProducts,

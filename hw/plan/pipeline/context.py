@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from iqflow.hw.plan.released import released_names
 from iqflow.quant.codes import Codes
-from iqflow.quant.ops import Op, Pool, Reweight, Source, Window
+from iqflow.quant.ops import Op, Pick, Pool, Recurrence, Reverse, Reweight, Source, Window
 from iqflow.quant.program import Program, Stage
 
 
@@ -43,6 +43,13 @@ class StageContext:
         ops = zip(self.stage.ops, self.trace, strict=False)
         return [index for index, (op, codes) in enumerate(ops) if op.is_windowed(codes.length)]
 
+    @cached_property
+    def recurrence(self) -> tuple[Recurrence, list[Codes]] | None:
+        """Returns the recurrence that opens it, if one does, with the range of each of its cell's streams."""
+        if not isinstance(op := next(iter(self.stage.ops), None), Recurrence):
+            return None
+        return op, op.streams(self.trace[0], *(feed.codes for feed in self.side_feeds(op)))
+
     def may_write(self, lanes: int) -> bool:
         """Returns whether every reader's range of channels falls on whole chunks of `lanes`."""
         channels = self.trace[-1].channels
@@ -53,12 +60,16 @@ class StageContext:
         along = [positions]
         for index, op in enumerate(self.stage.ops):
             if positions > 1 and index not in self.windowed:
-                if isinstance(op, Reweight) or (op.side_inputs and lanes != self.trace[index].channels):
+                if isinstance(op, Reweight | Reverse | Recurrence) or (
+                    op.side_inputs and lanes != self.trace[index].channels
+                ):
                     return None
                 if isinstance(op, Pool):
                     if not (together := pooled_together(op.window, positions)):
                         return None
                     positions //= together
+                if isinstance(op, Pick):
+                    positions = 1
             along.append(positions)
         return along
 

@@ -27,6 +27,9 @@ from iqflow.quant.codes import Ints
 from iqflow.quant.ops import Source
 from iqflow.quant.program import Program
 
+# Behind direct links, the writer that spends a FIFO's credits may be at the other end of the chip.
+_FAR_CREDIT_DELAY = 2
+
 
 @dataclass(frozen=True, eq=False)
 class Queue:
@@ -38,6 +41,7 @@ class Queue:
     sender_depth: int
     most_held: int  # In the steady state, with evenly spread input.
     begun_upstream: Ints | None = None  # `words_begun`, for a writer that is ahead of direct links.
+    credit_delay: int = 0  # Further registers on a credit's way back.
 
     @property
     def words_begun(self) -> Ints:
@@ -166,7 +170,7 @@ class Design:
         """Returns the queue ahead of the output port."""
         logits = self.stages[-1].timing.out
         link = logit_link(self.program, logits.chunk)
-        return self._queue(link, time_logits(link, logits, self.interval)[0], self.interval)
+        return self._queue(link, time_logits(link, logits, self.interval)[0], self.interval, self.stages)
 
     @property
     def queues(self) -> list[Queue]:
@@ -205,7 +209,7 @@ class Design:
 
     def _place(self, interval: int) -> tuple[PlacedStage, ...]:
         streams = {0: time_input(self.program.input, self.input_bytes, interval)}
-        stages = []
+        stages: list[PlacedStage] = []
         for index, plan in enumerate(self.plans):
             chunks = [streams[source.stream].chunk for source in plan.stage.sources]
             crosses = [self.part_of(it.stream - 1) != self.part_of(index) for it in plan.stage.sources]
@@ -214,11 +218,15 @@ class Design:
             timing = time_stage(plan, links, streams, interval)
             streams[index + 1] = timing.out
             rows = peak(timing.rows_begun, timing.rows_freed, interval) if len(timing.rows_begun) else 0
-            queues = tuple(self._queue(*pair, interval) for pair in zip(links, timing.links, strict=True))
+            queues = tuple(
+                self._queue(*pair, interval, stages) for pair in zip(links, timing.links, strict=True)
+            )
             stages.append(PlacedStage(plan, queues, rows, timing))
         return tuple(stages)
 
-    def _queue(self, link: Link, timing: LinkTiming, interval: int) -> Queue:
-        needed, at_sender = timing.depths(link, interval)
+    def _queue(self, link: Link, timing: LinkTiming, interval: int, stages: Sequence[PlacedStage]) -> Queue:
+        is_far = link.source.stream and stages[link.source.stream - 1].follows and not link.crosses
+        delay = _FAR_CREDIT_DELAY if is_far else 0
+        needed, at_sender = timing.depths(link, interval, delay)
         depth, sender_depth = (1, 0) if link.direct else map(self.family.free_depth, (needed, at_sender))
-        return Queue(link, needed, depth, sender_depth, timing.most_held(interval))
+        return Queue(link, needed, depth, sender_depth, timing.most_held(interval), credit_delay=delay)

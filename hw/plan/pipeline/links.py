@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from iqflow.common.integers import ceil_div
 from iqflow.common.lazy import lazy
 from iqflow.hw.plan.pipeline.context import Feed
+from iqflow.hw.plan.pipeline.side_input import SideInput
 from iqflow.hw.plan.pipeline.stage import StagePlan
 from iqflow.hw.plan.released import released_names
 from iqflow.quant.codes import Codes, Ints
@@ -226,8 +227,11 @@ def rows_read(plan: StagePlan) -> list[Chunk]:
     else:
         widths = (source.stop - source.start for source in plan.stage.inputs)
         wanted = [Chunk(min(plan.lanes, width), plan.positions[0]) for width in widths]
-    ops = zip(plan.stage.ops, plan.positions, strict=False)
-    return wanted + [Chunk(plan.lanes, positions) for op, positions in ops for _ in op.side_inputs]
+    return wanted + [
+        Chunk(*SideInput(feed.codes, codes, plan.lanes, positions).chunk)
+        for op, codes, positions in zip(plan.stage.ops, plan.trace, plan.positions, strict=False)
+        for feed in plan.context.side_feeds(op)
+    ]
 
 
 def links_into(
@@ -285,7 +289,8 @@ def _upsizers(
             raise ValueError("the input is packed across positions, so it can only be read whole")
         size *= whole.length
         yield from (
-            UpsizerSpec(1, size, 0, size, lanes, it) for it in _widths(min(lanes, size), BYTES_PER_WORD, size)
+            UpsizerSpec(1, size, 0, size, lanes, it)
+            for it in _widths(min(lanes, size), min(lanes, BYTES_PER_WORD), size)
         )
     elif written.positions > 1 or positions_read > 1:
         together = lcm(written.positions, positions_read, per_word // gcd(per_word, size))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,12 @@ import numpy as np
 from iqflow.common.integers import ceil_div
 from iqflow.hw.family import Family
 from iqflow.hw.plan.engines.base import Products
-from iqflow.hw.plan.pipeline.context import StageContext, pooled_together
+from iqflow.hw.plan.pipeline.context import Feed, StageContext, pooled_together
 from iqflow.hw.plan.pipeline.lookup import LookupUnit, tables_in_blocks, tables_of
+from iqflow.hw.plan.pipeline.memories import PickUnit, ReverseUnit, TableUnit
+from iqflow.hw.plan.pipeline.pairs import MaximumUnit, MultiplyUnit
+from iqflow.hw.plan.pipeline.recurrent import Cell, RecurrentUnit
+from iqflow.hw.plan.pipeline.side_input import SideInput
 from iqflow.hw.plan.pipeline.units import (
     AddUnit,
     ArrayUnit,
@@ -25,7 +30,24 @@ from iqflow.hw.plan.pipeline.units import (
     Unit,
 )
 from iqflow.quant.codes import Codes
-from iqflow.quant.ops import Add, Affine, Conv, Op, Pool, Reduction, Requantize, Reweight, Window
+from iqflow.quant.ops import (
+    Add,
+    Affine,
+    Conv,
+    Maximum,
+    Multiply,
+    Op,
+    Pick,
+    Pool,
+    Recurrence,
+    Reduction,
+    Requantize,
+    Reverse,
+    Reweight,
+    Table,
+    Window,
+)
+from iqflow.quant.program import Stage
 
 MOST_SEARCH_LEVELS = 4  # Up to this many bits, thresholds are cheaper than a multiplier.
 
@@ -41,6 +63,7 @@ class OpSite:
     positions: int
     products: Products | None  # If it has a fold.
     block_tables: bool = False
+    cell: Cell | None = None  # If it is a recurrence.
 
     @property
     def codes(self) -> Codes:
@@ -130,6 +153,53 @@ def _add(op: Add, site: OpSite) -> Iterator[Unit]:
     yield AddUnit(site.codes, site.out, site.lanes, op, ours, theirs, positions=site.positions)
 
 
+def _side_input(op: Op, site: OpSite) -> SideInput:
+    return SideInput(site.context.feed_of(op).codes, site.codes, site.lanes, site.positions)
+
+
+def _multiply(op: Multiply, site: OpSite) -> Iterator[Unit]:
+    other = _side_input(op, site) if op.other else None
+    yield MultiplyUnit(site.codes, site.out, site.lanes, op, other, site.family, positions=site.positions)
+
+
+def _maximum(op: Maximum, site: OpSite) -> Iterator[Unit]:
+    yield MaximumUnit(site.codes, site.out, site.lanes, op, _side_input(op, site), positions=site.positions)
+
+
+def _table(op: Table, site: OpSite) -> Iterator[Unit]:
+    yield TableUnit(site.codes, site.out, site.lanes, op, site.family, positions=site.positions)
+
+
+def _pick(op: Pick, site: OpSite) -> Iterator[Unit]:
+    yield PickUnit(site.codes, site.out, site.lanes, op.position, positions=site.positions)
+
+
+def _reverse(_: Reverse, site: OpSite) -> Iterator[Unit]:
+    yield ReverseUnit(site.codes, site.out, site.lanes)
+
+
+def _recurrence(_: Recurrence, site: OpSite) -> Iterator[Unit]:
+    assert site.cell
+    yield RecurrentUnit(site.codes, site.out, site.lanes, site.cell, _CellUnits(site.family, site.lanes))
+
+
+@dataclass(frozen=True)
+class _CellUnits:
+    """This maps a step of a recurrent cell as if it were a stage of its own."""
+
+    family: Family
+    lanes: int
+
+    def __call__(self, op: Op, reads: list[Codes]) -> list[Unit]:
+        return list(units_for(op, OpSite(_alone(op, *reads), 0, self.family, self.lanes, 1, None)))
+
+
+@lru_cache(maxsize=1024)
+def _alone(op: Op, codes: Codes, *side: Codes) -> StageContext:
+    feeds = tuple(Feed(source, each) for source, each in zip(op.side_inputs, side, strict=True))
+    return StageContext(Stage("", (), (op,)), (codes, op.output(codes, *side)), feeds, 0)
+
+
 UNITS: dict[type[Op], Callable[[Any, OpSite], Iterator[Unit]]] = {
     Conv: _array,
     Pool: _pool,
@@ -137,4 +207,10 @@ UNITS: dict[type[Op], Callable[[Any, OpSite], Iterator[Unit]]] = {
     Affine: _affine,
     Reweight: _reweight,
     Add: _add,
+    Multiply: _multiply,
+    Maximum: _maximum,
+    Table: _table,
+    Pick: _pick,
+    Reverse: _reverse,
+    Recurrence: _recurrence,
 }

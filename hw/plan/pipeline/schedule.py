@@ -43,12 +43,12 @@ class LinkTiming:
     written: Ints
     popped: Ints
 
-    def depths(self, link: Link, interval: int) -> tuple[int, int]:
+    def depths(self, link: Link, interval: int, credit_delay: int = 0) -> tuple[int, int]:
         """Returns the depths that the reader's FIFO needs, and the sender's if the link crosses devices."""
         if link.direct:
             return 1, 0
         if not link.crosses:
-            return peak(self.promised, self.popped + CREDIT_LATENCY, interval), 0
+            return peak(self.promised, self.popped + CREDIT_LATENCY + credit_delay, interval), 0
         sent = self.written - 1
         return peak(sent, self.popped + CREDIT_LATENCY, interval), peak(
             self.promised, sent + CREDIT_LATENCY, interval
@@ -97,19 +97,21 @@ def peak(taken: Ints, returned: Ints, interval: int) -> int:
 
 def transfers_per_frame(source: InputFormat, input_bytes: int) -> int:
     """Returns the input transfers that make a frame."""
-    return ceil_div(source.channels * source.length, input_bytes)
+    return ceil_div(source.frame_bytes, input_bytes)
 
 
 def needs_saturation(source: InputFormat) -> bool:
-    """Returns whether an input byte can lie outside the input quantizer's range."""
-    return source.high - source.low < 255
+    """Returns whether an input code can lie outside the input quantizer's range."""
+    return source.high - source.low < 256**source.code_bytes - 1
 
 
 def time_input(source: InputFormat, input_bytes: int, interval: int) -> StreamTiming:
     """Returns the timing of the framer's output, for transfers that are spread evenly over `interval`."""
     transfers = transfers_per_frame(source, input_bytes)
     due = (np.arange(transfers) * interval // transfers)[None]
-    return StreamTiming(Chunk(input_bytes), due + 1 + needs_saturation(source), promised=due)
+    return StreamTiming(
+        Chunk(input_bytes // source.code_bytes), due + 1 + needs_saturation(source), promised=due
+    )
 
 
 def time_stage(
@@ -162,7 +164,8 @@ def time_stage(
         times = fired + 2 + (len(plan.stage.inputs) > 1)
     for unit in plan.units:
         for _ in unit.side_inputs:
-            popped.append(times[links[len(popped)].pops])
+            pops = links[len(popped)].pops  # A stream that is broadcast is read with the first chunks.
+            popped.append(times[: len(pops), : pops.shape[1]][pops])
         times = unit.retime(times)
 
     chunk = Chunk(plan.lanes, plan.positions[-1])
@@ -213,14 +216,14 @@ def merge_steps(plan: StagePlan) -> list[slice]:
 
 def words_by_job(plan: StagePlan, links: tuple[Link, ...]) -> list[Ints | None]:
     """Returns the words that each job needs in each link's FIFO, or None where a line buffer reads it."""
-    readers = [plan.jobs_at[0][: link.bundles] for link in links[: len(plan.stage.inputs)]]
+    readers = [plan.jobs_at[0]] * len(plan.stage.inputs)
     readers += [jobs for jobs, unit in zip(plan.jobs_at, plan.units, strict=False) for _ in unit.side_inputs]
     if plan.context.awaits_frame:
         readers = [np.zeros_like(jobs) for jobs in readers]
     return [
         None
         if plan.has_line_buffer and not index
-        else np.bincount(jobs, link.pops.sum(1), plan.jobs).astype(np.int64)
+        else np.bincount(jobs[: link.bundles], link.pops.sum(1), plan.jobs).astype(np.int64)
         for index, (link, jobs) in enumerate(zip(links, readers, strict=True))
     ]
 

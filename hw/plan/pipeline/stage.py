@@ -13,10 +13,11 @@ from iqflow.hw.plan.folding import Engine, Fold
 from iqflow.hw.plan.loop_nest import LoopNest
 from iqflow.hw.plan.pipeline.context import StageContext
 from iqflow.hw.plan.pipeline.mapping import OpSite, units_for
+from iqflow.hw.plan.pipeline.recurrent import Cell, RecurrentUnit
 from iqflow.hw.plan.pipeline.units import Unit
 from iqflow.hw.plan.released import released_names
 from iqflow.quant.codes import Codes, Ints
-from iqflow.quant.ops import Conv, Pool
+from iqflow.quant.ops import Conv, Pool, macs_of
 from iqflow.quant.program import Stage
 
 # The pieces of a stage that begin alike have the same loop nests.
@@ -79,6 +80,17 @@ class StagePlan:
         return {at: products_of(nest, self.family) for at, nest in self.nests.items()}
 
     @lazy
+    def cell(self) -> Cell | None:
+        """Returns the cell of the recurrence that opens it, if one does."""
+        found = self.context.recurrence
+        return found and Cell(*found, self.folds[0], self.family)
+
+    @property
+    def arrays(self) -> list[Products]:
+        """Returns the engines of all its MAC arrays, a cell's included."""
+        return list((self.cell or self).products.values())
+
+    @lazy
     def positions(self) -> list[int]:
         """Returns the positions in a bundle as it reaches each operation, and as it leaves the stage."""
         along = self.context.positions_along(self.folds[0].positions, self.lanes)
@@ -97,7 +109,9 @@ class StagePlan:
 
     @lazy
     def rest(self) -> int:
-        """Returns the idle cycles after each job that let a pointwise convolution further down keep up."""
+        """Returns the idle cycles after each job that let a pointwise convolution, or a cell, keep up."""
+        if self.cell and isinstance(loop := self.units[0], RecurrentUnit):
+            return loop.period - self.steps
         spacing = self.nest.spacing if self.nest else 1
         further = (ceil_div(nest.step_count, spacing) for at, nest in self.nests.items() if at)
         return max([self.steps, *further]) - self.steps
@@ -140,22 +154,22 @@ class StagePlan:
     @lazy
     def array_dsps(self) -> int:
         """Returns the DSP blocks of its MAC arrays, which leaves out those of gains."""
-        return sum(products.dsps for products in self.products.values())
+        return sum(products.dsps for products in self.arrays)
 
     @lazy
     def least_luts(self) -> int:
         """Returns a quick lower bound on its LUTs."""
-        return sum(products.least_luts for products in self.products.values())
+        return sum(products.least_luts for products in self.arrays)
 
     @lazy
     def multipliers(self) -> int:
         """Returns the dense MACs that it can do per cycle."""
-        return sum(nest.multipliers for nest in self.nests.values())
+        return sum(products.nest.multipliers for products in self.arrays)
 
     @property
     def macs(self) -> int:
         """Returns the model's MACs that it does per frame."""
-        return sum(op.macs for op in self.stage.ops if isinstance(op, Conv) and not op.moves_only)
+        return sum(macs_of(op, self.trace[0].length) for op in self.stage.ops)
 
     @lazy
     def units(self) -> tuple[Unit, ...]:
@@ -164,7 +178,7 @@ class StagePlan:
         for index, op in enumerate(self.stage.ops):
             lanes = units[-1].lanes if units else self.folds[0].lanes
             shape = lanes, self.positions[index], self.products.get(index), self.folds[0].block_tables
-            site = OpSite(self.context, index, self.family, *shape)
+            site = OpSite(self.context, index, self.family, *shape, self.cell)
             units.extend(units_for(op, site))
         return tuple(units)
 

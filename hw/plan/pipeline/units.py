@@ -17,6 +17,7 @@ from iqflow.hw.plan.cost_features import CostFeatures
 from iqflow.hw.plan.engines.adders import AdderProducts
 from iqflow.hw.plan.engines.base import Products
 from iqflow.hw.plan.loop_nest import LoopNest
+from iqflow.hw.plan.pipeline.side_input import SideInput
 from iqflow.hw.plan.released import released_names
 from iqflow.hw.plan.widths import span_of, tiles, tree_depth
 from iqflow.quant.codes import Codes, Ints, bits_for
@@ -172,9 +173,13 @@ class ArrayUnit(Unit):
 @released_names(sweep="nest")
 @dataclass(frozen=True, eq=False)
 class ReplayUnit(Unit):
-    """This unit holds a position in registers and feeds it, step by step, to a pointwise convolution."""
+    """This unit holds a position in registers and feeds it, step by step, to a pointwise convolution.
+
+    With an `initial` code it holds a recurrent state, and begins when it is told to.
+    """
 
     nest: LoopNest
+    initial: int | None = None
 
     @property
     def latency(self) -> int:
@@ -326,8 +331,13 @@ class AddUnit(Unit):
     other_gain: Gain
 
     @property
+    def other(self) -> SideInput:
+        """Returns how the second stream is read."""
+        return SideInput(self.other_gain.codes, self.codes, self.lanes, self.positions)
+
+    @property
     def latency(self) -> int:
-        return 1 + max(self.gain.latency, self.other_gain.latency) + 1
+        return self.other.latency + max(self.gain.latency, self.other_gain.latency) + 1
 
     @property
     def side_inputs(self) -> tuple[Source, ...]:
@@ -336,4 +346,5 @@ class AddUnit(Unit):
     def count(self, features: CostFeatures) -> None:
         self.gain.count(features, self)
         self.other_gain.count(features, self)
+        self.other.count(features)
         features.add(offset_bits=self.width * self.out.bits, delay_bits=self.width * self.codes.bits)

@@ -7,6 +7,7 @@ from iqflow.hw.rtl.engines.adders import adder_sums
 from iqflow.hw.rtl.engines.distributed import distributed_sums
 from iqflow.hw.rtl.engines.dsp import dsp_sums, pooled_sums
 from iqflow.hw.rtl.engines.dual import dual_sums
+from iqflow.hw.rtl.engines.gauss import gauss_sums
 from iqflow.hw.rtl.engines.lut import lut_sums
 from iqflow.hw.rtl.engines.packed import packed_sums
 from iqflow.hw.rtl.engines.step import Step, Sums
@@ -18,6 +19,7 @@ ENGINE_RTL: dict[Engine, Callable[[Step], Sums]] = {
     Engine.PACKED: packed_sums,
     Engine.DUAL: dual_sums,
     Engine.WINOGRAD: winograd_sums,
+    Engine.GAUSS: gauss_sums,
     Engine.LUT: lut_sums,
     Engine.ADDERS: adder_sums,
     Engine.ROM: distributed_sums,
