@@ -14,18 +14,23 @@ class NetworkConfig:
     kernels: tuple[int, ...]
     pools: tuple[int, ...]
     padding: Literal["causal", "same", "valid"]
-    reduce: Literal["average", "flatten"]
+    reduce: Literal["average", "flatten", "gru", "lstm"]
     dense: tuple[int, ...]  # Hidden layers; the output layer follows them.
     input_bits: int
     weight_bits: tuple[int, ...]  # Per block, hidden layer and the output layer.
     activation_bits: tuple[int, ...]  # Per block and hidden layer.
-    family: Literal["vgg", "resnet", "separable"] = "vgg"
+    family: Literal["vgg", "resnet", "separable", "se"] = "vgg"
     strides: tuple[int, ...] = ()  # Empty for 1 throughout.
     sparsity: tuple[float, ...] = ()  # The share of weights pruned, as `weight_bits`. Empty for none.
     macs_per_sample: float = 0  # The most that are not zero, in the whole network. 0 for any number.
     power_of_two_weights: bool = False  # In all but the output layer.
     luts: int = 0  # The most that its core may take at the recipe's rate. 0 for all of `board`, if any.
     board: str = ""
+
+    @property
+    def has_gates(self) -> bool:
+        """Returns whether it has squeeze-and-excitation blocks or a recurrent head."""
+        return self.family == "se" or self.reduce in ("gru", "lstm")
 
     @property
     def has_lut_budget(self) -> bool:

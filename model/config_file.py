@@ -57,15 +57,15 @@ else:  # A type checker cannot follow choices that come from a table.
 class _NetworkTable(Struct):
     """The schema of [network]. A per-layer key takes one number, or a list."""
 
-    family: Literal["vgg", "resnet", "separable"]
+    family: Literal["vgg", "resnet", "separable", "se"]
     channels: Annotated[tuple[_Width, ...], Meta(min_length=1)]
     kernels: _Extent | tuple[_Extent, ...]
     strides: _Extent | tuple[_Extent, ...]
     pools: _Extent | tuple[_Extent, ...]
     padding: Literal["causal", "same", "valid"]
-    reduce: Literal["average", "flatten"]
+    reduce: Literal["average", "flatten", "gru", "lstm"]
     dense: tuple[_Width, ...]
-    input_bits: _Bits
+    input_bits: Annotated[int, Meta(ge=2, le=16)]
     weight_bits: _Bits | tuple[_Bits, ...]
     activation_bits: _Bits | tuple[_Bits, ...]
     sparsity: _Sparsity | tuple[_Sparsity, ...]

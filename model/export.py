@@ -59,6 +59,11 @@ def to_qonnx(
     return content
 
 
+def is_quantized(module: nn.Module) -> bool:
+    """Returns whether any of a module's layers is Brevitas's."""
+    return any(type(part).__module__.startswith("brevitas.") for part in module.modules())
+
+
 def _with_level(metadata: Mapping[str, str], given: float | None, attribute: object) -> dict[str, str]:
     if given is None and "input_rms" not in metadata and isinstance(attribute, int | float):
         given = attribute

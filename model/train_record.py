@@ -11,6 +11,7 @@ from iqflow.common.files import read_bytes
 
 FORMAT = 1
 TRAIN_JSON, TRAINED_MODEL = "train.json", "model.onnx"
+FLOAT_MODEL = "float.onnx"
 
 _Fraction = Annotated[float, Meta(ge=0, le=1)]
 _SnrKey = Annotated[str, Meta(pattern=r"\A(-?[0-9]{1,6}(\.[0-9]+)?(e-[0-9]+)?)\Z")]
@@ -29,7 +30,7 @@ class TrainingScores(Struct, frozen=True, kw_only=True):
 class TrainingRecord(TrainingScores, frozen=True, kw_only=True):
     """All of train.json. The times are summed over every sitting of the run."""
 
-    float_accuracy: _Fraction
+    float_accuracy: _Fraction | None  # None for a Brevitas module, which has no float twin.
     zero_weights: _Fraction
     data: str | None  # The dataset's file name, or None for generated frames.
     classes: tuple[str, ...]
@@ -39,6 +40,7 @@ class TrainingRecord(TrainingScores, frozen=True, kw_only=True):
     cpu_seconds: float
     checkpoint: Annotated[str, Meta(pattern=r"\A[^/\x00]+\Z")]  # A file name in the same folder.
     config: dict[str, Any]  # The whole recipe, which `config_file` checks.
+    module: str | None = None  # The class of the module that was trained, unless it is a plain network.
 
 
 def read_record(folder: Path) -> TrainingRecord:

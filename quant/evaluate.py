@@ -88,7 +88,7 @@ def apply(op: g.Operator, x: Float64s, *others: Float64s) -> Float64s:
             with np.errstate(all="ignore"):
                 for term in op.terms:
                     values.append(apply(term.op, *(values[n] for n in term.operands)))
-            return np.nan_to_num(values[-1], posinf=_HUGE, neginf=-_HUGE)
+            return np.asarray(np.nan_to_num(values[-1], posinf=_HUGE, neginf=-_HUGE))
         case g.Reverse():
             return x[:, ::-1]
         case g.Pick():

@@ -127,6 +127,7 @@ class Ecp5Backend(PnrBackend):
     def edit_netlist(self, netlist: Netlist, device: Resources, core_reset: str | None) -> None:
         """Makes the edits of `ecp5_netlist`, and places the multipliers."""
         ecp5_netlist.replicate_monitor_resets(netlist)
+        ecp5_netlist.replicate_handshakes(netlist)
         ecp5_netlist.replicate_controls(netlist)
         if core_reset:
             ecp5_netlist.replicate_register(netlist, core_reset)

@@ -48,6 +48,25 @@ def replicate_controls(netlist: Netlist) -> None:
                 _replicate(netlist, cell, bit, "control", block, dict(loads[bit]))
 
 
+def replicate_handshakes(netlist: Netlist) -> None:
+    """Gives each block its own copy of a LUT that several read, as both ends of a FIFO's handshake do.
+
+    A wide FIFO and its reader can lie far apart. With one LUT between them, a signal would go there and back.
+    """
+    readers: dict[int, dict[str, Cell]] = defaultdict(dict)
+    for name, cell in netlist.cells.items():
+        for bit in bits_at(cell, "input"):
+            readers[bit][name] = cell
+    for name, cell in netlist.cells_of_type("LUT4").items():
+        loads, own = readers[cell["connections"]["Z"][0]], block_of(name)
+        blocks = {block_of(load) for load in loads}
+        if own in blocks and any(str(block).startswith("fifo") for block in blocks):
+            for block in sorted(filter(None, blocks - {own})):
+                theirs = {load: each for load, each in loads.items() if block_of(load) == block}
+                if len(loads) <= _SINKS_PER_COPY:
+                    _replicate(netlist, cell, cell["connections"]["Z"][0], "handshake", block, theirs)
+
+
 def _replicate(
     netlist: Netlist, driver: Cell, bit: int, net_name: str, owner: str, loads: dict[str, Cell] | None = None
 ) -> None:

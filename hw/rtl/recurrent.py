@@ -95,7 +95,7 @@ class RecurrentCell(DatapathComponent[RecurrentUnit]):
     ) -> None:
         cell, lanes, first = self.unit.cell, self.unit.lanes, part.units[0]
         whole_words = DownsizerSpec(lanes, lanes, np.zeros(1, np.int64), np.full(1, lanes))
-        components = []
+        components: list[Any] = []
         for index, unit in enumerate(part.units):
             component, kind = self._build(unit, [whole_words] * len(unit.side_inputs))
             m.submodules[f"{name}_{kind}{index}"] = component

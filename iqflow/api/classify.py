@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from iqflow.artifacts.build_dir import BUILD, BuildFolder
@@ -19,6 +20,7 @@ from iqflow.inference.suitability import EXCERPT, warn_if_unsuited
 from iqflow.model.dc_offset import read_without_dc
 from iqflow.model.receiver.annotations import check_destination, write_timeline
 from iqflow.quant.confidence import Confidence
+from iqflow.quant.host.running import WholeModel
 from iqflow.text.result import Result
 
 
@@ -70,11 +72,14 @@ def classify(
     if is_live and logits:
         raise InputError("a pipe may never end, so its logits cannot be kept; record it to a file first")
     built = _build_folder(model, is_described=bool(classes or input_format or length))
-    program = (
-        built.program
+    whole = (
+        built.whole_model(with_head=level != "codes")
         if built
-        else load_model(model, classes=classes, input_format=input_format, length=length).program
+        else WholeModel.of(
+            load_model(model, classes=classes, input_format=input_format, length=length).program
+        )
     )
+    program = whole.program
     source = (
         LiveInput(program, format=format, level=level, input_rms=input_rms, remove_dc=dc_removal)
         if is_live
@@ -90,7 +95,8 @@ def classify(
     if out is not None:
         check_destination(Path(out), Path(file))
     confidence = Confidence.of(program, 0 if obstacle and unknown is None else unknown)
-    with open_backend(on, program, built, baud, timeout) as backend:
+    with open_backend(on, whole.core, built, baud, timeout) as core:
+        backend = replace(core, logits=lambda codes: whole.finish(core.logits(codes)))
         if isinstance(source, LiveInput):
             result = classify_live(source, backend, confidence)
         elif obstacle:
@@ -116,7 +122,7 @@ def _build_folder(model: Model, *, is_described: bool) -> BuildFolder | None:
         raise InputError(
             f"the classes, length and input format of {model} were fixed when it was built; leave them out"
         )
-    return BuildFolder.open_whole(Path(model))
+    return BuildFolder.open(Path(model))
 
 
 def _why_no_bursts(source: CaptureCodes | LiveInput, *, level: str, bursts: bool, logits: bool) -> str | None:

@@ -100,6 +100,8 @@ def evaluate(
         "by_class": {name: scored(rows) for name, rows in by_class.items() if rows.any()},
         "confusion": found.confusion,
         "qat_agrees_with_integer": float(np.mean(winners[QAT] == winners[INTEGER])),
-        "finder": score_finder(program, Path(data), input_rms) if data and test_set.has_bands else None,
+        "finder": score_finder(program, Path(data), input_rms)
+        if data and test_set.has_bands and program.stages
+        else None,
     }
     return Result(content, describe_evaluation(content))

@@ -5,6 +5,7 @@ from pathlib import Path
 from torch import nn
 
 from iqflow.common.files import PathLike
+from iqflow.flow.fine_tuning import GraphQuantizer
 from iqflow.flow.pricing import PlannerPricing
 from iqflow.model.train_record import TRAINED_MODEL
 from iqflow.model.training import run as training
@@ -20,6 +21,7 @@ def train(
     start_from: PathLike | nn.Module | None = None,
     device: str | None = None,
     keep_classes: bool = False,
+    module: nn.Module | None = None,
 ) -> Result:
     """Writes model.onnx and train.json into `out`, and returns the latter. The same call again resumes.
 
@@ -28,6 +30,10 @@ def train(
     the folder of an earlier training, or the module that `iqflow.model.training.load_module` made of one.
     With `keep_classes`, the classes of `data` join that model's, rather than replace them.
     `device` is "cpu", "cuda" or "mps"; by default a GPU, if any.
+
+    `module` is a float PyTorch or a Brevitas module, from frames (batch, 2, length) to logits. A copy of it
+    is trained in place of the recipe's network. A float one is then quantized to the recipe's widths and
+    trained on, and its float twin is kept as float.onnx.
     """
     report = training.train(
         Path(out),
@@ -38,6 +44,8 @@ def train(
         keep_classes=keep_classes,
         through_monitor=through_monitor,
         pricing=PlannerPricing.of,
+        module=module,
+        quantizer=GraphQuantizer(),
     )
     lines = [
         f"accuracy:   {report['accuracy']:.2%} as integers, on {report['test_frames']:,} unseen frames",

@@ -27,6 +27,7 @@ from iqflow.common.errors import InputError
 from iqflow.common.files import json_bytes, read_bytes, write_together
 from iqflow.hw.datasheet import Datasheet
 from iqflow.model.train_record import TRAIN_JSON, TrainingScores
+from iqflow.quant.host.running import WholeModel
 from iqflow.quant.program import Program
 from iqflow.quant.storage import load_program
 
@@ -109,8 +110,8 @@ class BuildFolder:
         built = cls.open(path)
         if built.host:
             raise InputError(
-                f"{path} was built with --split-host, so its core alone cannot name a class; run "
-                f"{' and '.join(built.host)} around the core yourself, or build a model that fits whole"
+                f"{path} was built with --split-host, so its core alone cannot name a class; "
+                "use `iqflow classify`, which runs the host's part too, or build a model that fits whole"
             )
         return built
 
@@ -133,6 +134,14 @@ class BuildFolder:
     def host(self) -> list[str]:
         """Returns the files of the model's ends, if those were left to the host."""
         return self.build.host
+
+    def whole_model(self, *, with_head: bool = True) -> WholeModel:
+        """Returns the core with the host's ends. Without the head, it takes the core's own codes."""
+        ends = {name: read_bytes(self.path / name) for name in (HOST_HEAD, HOST_TAIL) if name in self.host}
+        for name, content in ends.items():
+            if digest(content) != self.build.sha256.get(name):
+                raise InputError(f"{self.path / name} has changed since the core was built; build it again")
+        return WholeModel.of(self.program, ends.get(HOST_HEAD) if with_head else None, ends.get(HOST_TAIL))
 
     @property
     def verilog_sha256(self) -> str:

@@ -245,6 +245,7 @@ class Simulation(Measurement, frozen=True, kw_only=True):
     mac_utilization: Annotated[float, Meta(ge=0, le=2**53)] | None
     stages: tuple[StageFigures, ...] | None
     fifo_peaks: tuple[Count, ...] | None
+    winners: dict[str, Count] = {}  # The frames of each class, by the RTL's logits and any host's tail.
     monitor: MonitorSimulation | None = None  # Its mismatches are included too.
 
     @property

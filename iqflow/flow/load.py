@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
 
+import onnx
+
 from iqflow.common.errors import InputError
 from iqflow.common.files import PathLike, read_bytes
 from iqflow.common.progress import log
@@ -83,8 +85,9 @@ def load_split(
     if level is None:
         return split
     if split.head:
-        log.warning("--input-rms is left out, as the host's head stands between the frames and the core")
-        return split
+        head = onnx.load_from_string(split.head)
+        onnx.helper.set_model_props(head, {"input_rms": repr(level)})
+        return replace(split, head=head.SerializeToString())
     return replace(split, core=_at_level(split.core, level))
 
 

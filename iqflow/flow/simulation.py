@@ -1,19 +1,21 @@
 """Simulation of a build folder: verifies the frames batch by batch, and stores sim.json and trace.json."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from iqflow.artifacts.build_dir import HOST_HEAD, WAVES, BuildFolder
+from iqflow.artifacts.build_dir import WAVES, BuildFolder
 from iqflow.artifacts.schemas import ExampleFrame, MonitorSimulation, Simulation, Trace, Waterfall
 from iqflow.common.errors import InputError
 from iqflow.common.integers import ceil_div
 from iqflow.common.progress import log
 from iqflow.flow.connection import board_of
-from iqflow.flow.stimulus import CaptureCodes, generated_codes
+from iqflow.flow.stimulus import CaptureCodes, generated_for
 from iqflow.quant.codes import Ints
+from iqflow.quant.host.running import WholeModel
 from iqflow.sim.netlist.verify import synthesize_netlist, verify_netlist
 from iqflow.sim.verify import Verification, verify
 from iqflow.sim.waves import load_writer, write_waves
@@ -50,20 +52,23 @@ def simulate_build(
     if waves:
         load_writer()  # Its absence should not come to light only after the simulation.
     built = BuildFolder.open(folder)
+    model = WholeModel.of(built.program) if level == "codes" else built.whole_model()
     monitor, waterfall = simulate_monitor(built, capture, format) if built.build.monitor else (None, None)
     if monitor:  # Its own frames have been through the classifier too.
-        batches = _generated_batches(built, frames or _MONITOR_FRAMES)
+        batches = _generated_batches(built, model, frames or _MONITOR_FRAMES)
     elif capture is None:
-        batches = _generated_batches(built, frames or DEFAULT_FRAMES)
+        batches = _generated_batches(built, model, frames or DEFAULT_FRAMES)
     else:
-        batches = _recorded_batches(built, capture, frames, format, level)
+        batches = _recorded_batches(built, model, capture, frames, format, level)
     gates = synthesize_netlist(built.verilog, built.sheet.top, board_of(built).family) if netlist else None
 
     total = _Totals(max(built.program.input.codes.bits - 8, 0))
+    winners = Counter[str]()
     for codes in batches:
         if total.verification:
             log.info("%s frames simulated", f"{total.verification.frames:,}")
-        total.add(codes, verify(built.verilog, built.sheet, built.program, codes, waves=waves))
+        total.add(codes, batch := verify(built.verilog, built.sheet, built.program, codes, waves=waves))
+        winners.update(model.program.classes[winner] for winner in model.finish(batch.logits).argmax(1))
     found = total.verification
     assert found, "a capture that holds no frame is refused when it is opened"
     of_netlist = verify_netlist(gates, built.sheet, built.program, total.ends) if gates else None
@@ -75,6 +80,7 @@ def simulate_build(
         exact_frames=found.exact_frames,
         mismatches=found.mismatches + sum(part.mismatches for part in (of_netlist, monitor) if part),
         monitor=monitor,
+        winners=dict(winners.most_common()),
         netlist=of_netlist,
         first_mismatch=found.first_mismatch,
         faults=list(found.faults),
@@ -100,22 +106,17 @@ def _batch_frames(built: BuildFolder) -> int:
     return max(_CODES_PER_BATCH // (source.length * source.channels), _LEAST_BATCH_FRAMES)
 
 
-def _generated_batches(built: BuildFolder, frames: int) -> Iterator[Ints]:
+def _generated_batches(built: BuildFolder, model: WholeModel, frames: int) -> Iterator[Ints]:
     """Yields batches of nearly equal size, each from a seed of its own."""
     batches = ceil_div(frames, _batch_frames(built))
     for batch in range(batches):
-        yield generated_codes(built.program, (frames + batch) // batches, batch)
+        yield generated_for(model, (frames + batch) // batches, batch)
 
 
 def _recorded_batches(
-    built: BuildFolder, path: Path, frames: int | None, format: str | None, level: str
+    built: BuildFolder, model: WholeModel, path: Path, frames: int | None, format: str | None, level: str
 ) -> Iterator[Ints]:
-    if HOST_HEAD in built.host and level != "codes":
-        raise InputError(
-            f"this core reads what {HOST_HEAD} makes, not a capture; run that on your frames, save its "
-            "output as .npy, and give that with --level codes"
-        )
-    capture = CaptureCodes.open(path, built.program, format=format, level=level)
+    capture = CaptureCodes.open(path, model.program, format=format, level=level)
     return capture.batches(_batch_frames(built), limit=frames)
 
 

@@ -25,6 +25,7 @@ from iqflow.model.generator.signals import reference_frames
 from iqflow.model.level import Level, ModelInput, choose_level, to_model_units
 from iqflow.model.silence import silent_frames
 from iqflow.quant.codes import Ints
+from iqflow.quant.host.running import HeadInput, WholeModel
 from iqflow.quant.program import Program, stated_rms
 
 _SEED = 2**31 - 1  # No training draws its frames from it.
@@ -93,9 +94,19 @@ def generated_codes(program: Program, count: int, batch: int = 0, *, input_rms: 
     else:
         codes = source.saturate(rng.integers(source.low, source.high, shape, endpoint=True))
     if count >= 2 * _EXTREMES:
-        lowest = -128 if source.signed else 0
-        codes[-_EXTREMES:-1] = np.reshape([lowest, lowest + 255, 0], (-1, 1, 1))
-        codes[-1] = lowest + 255 * rng.integers(0, 2, shape[1:])
+        port = np.iinfo(source.dtype)
+        codes[-_EXTREMES:-1] = np.reshape([port.min, port.max, 0], (-1, 1, 1))
+        codes[-1] = port.min + (port.max - port.min) * rng.integers(0, 2, shape[1:])
+    return codes
+
+
+def generated_for(model: WholeModel, count: int, batch: int = 0) -> Ints:
+    """Returns the same for a core, through the host's head if it has one that takes I and Q."""
+    codes, source = generated_codes(model.core, count, batch), model.program.input
+    if isinstance(source, HeadInput) and source.channels == 2:
+        signals = count - _EXTREMES * (count >= 2 * _EXTREMES)
+        frames = reference_frames(signals, seed=[_SEED, batch], length=source.length).frames
+        codes[:signals] = source.quantize(frames * model_input(model.program).wanted_rms)
     return codes
 
 
@@ -109,7 +120,7 @@ def model_input(program: Program, input_rms: float | None = None) -> ModelInput:
     source = program.input
     rms = stated_rms(program.metadata) if input_rms is None else parse_rms(input_rms)
     described = ModelInput(source.scale, source.zero_point, source.low, source.high, rms)
-    if rms is not None:
+    if rms is not None or not program.stages:  # A split model's level cannot be searched for.
         return described
     if not _latest or _latest[0][0] is not program:
         refine = partial(best_level, program, described.full_scale)

@@ -10,6 +10,7 @@ import torch
 
 from iqflow.common.errors import InputError
 from iqflow.common.files import read_bytes, write_bytes
+from iqflow.flow.fine_tuning import GraphQuantizer
 from iqflow.flow.planning import Goal, Planner
 from iqflow.flow.pricing import PlannerPricing
 from iqflow.hw.plan.cost.model import design_cost
@@ -51,6 +52,8 @@ class TrialRunner:
 
     def require_fit(self, network: NetworkConfig) -> None:
         """Plans the network with random weights, which cost about as much as trained ones."""
+        if network.has_gates:  # It has a quantized form only once it is trained.
+            return
         layers = lay_out(network, length=self.source.length, classes=len(self.source.classes))
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
@@ -64,7 +67,13 @@ class TrialRunner:
         source = cast(FrameSource, _DeadlineSource(self.source, self.deadline))
         short = replace(self.short_recipe, network=network)
         report = train_recipe(
-            folder, short, source, device=self.device, data_name=self.data_name, pricing=PlannerPricing.of
+            folder,
+            short,
+            source,
+            device=self.device,
+            data_name=self.data_name,
+            pricing=PlannerPricing.of,
+            quantizer=GraphQuantizer(),
         )
         write_bytes(folder / RECIPE, tomli_w.dumps(as_table(replace(self.recipe, network=network))).encode())
         return {"accuracy": report["accuracy"], **self._hardware(read_bytes(folder / TRAINED_MODEL))}

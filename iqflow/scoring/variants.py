@@ -1,11 +1,12 @@
 """Loads a classifier's float, QAT and integer variants, each as a function from frames to classes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from iqflow.artifacts.build_dir import BUILD, MODEL, TRAIN, BuildFolder
 from iqflow.common.errors import InputError
@@ -13,9 +14,14 @@ from iqflow.common.files import PathLike
 from iqflow.common.progress import log
 from iqflow.flow.load import find_model, load_model
 from iqflow.model.iq import Float32s, Indices
+from iqflow.model.train_record import FLOAT_MODEL, read_record
 from iqflow.model.training.metrics import logits_of, predict
+from iqflow.quant.classes import class_names
+from iqflow.quant.codes import Ints
 from iqflow.quant.golden import run_logits
 from iqflow.quant.graph import Graph
+from iqflow.quant.host.running import HostPart
+from iqflow.quant.importer.files import load_model as load_file
 from iqflow.quant.program import Program, stated_rms
 from iqflow.quant.ptq import measure
 from iqflow.quant.ptq.source import SourceModel
@@ -49,7 +55,7 @@ class ModelVariants:
         is_training = path.name == MODEL and path.with_name(TRAIN).is_file()
         built = _build_in(path.parent, is_training=is_training) if is_folder else None
         if built and built.host:
-            raise InputError(f"{path.parent} holds only a part of its model; give the whole QONNX file")
+            return cls._of_split(built, classes, float_model)
         if built and classes is None:
             program = built.program
         else:  # Under other names, the scores are not the build's, but the level still is.
@@ -61,7 +67,10 @@ class ModelVariants:
             QAT: partial(_graph_winners, network.graph),
             INTEGER: partial(_integer_winners, program),
         }
-        trained = _trained(path.parent, program) if is_training else {}
+        kept = path.with_name(FLOAT_MODEL)
+        is_module = is_training and _is_of_module(path.parent)
+        trained = _trained(path.parent, program) if is_training and not is_module else {}
+        float_model = kept if float_model is None and is_module and kept.is_file() else float_model
         if float_model is not None:
             twin = partial(_graph_winners, _float_graph(Path(float_model), program, length))
             return cls(program, {**predictors, **trained, FLOAT: twin}, Path(float_model).name, built)
@@ -71,6 +80,44 @@ class ModelVariants:
             return cls(program, predictors, None, built)
         origin = "the model's own weights with no rounding, as no float twin is at hand"
         return cls(program, {**predictors, FLOAT: partial(_graph_winners, graph)}, origin, built)
+
+    @classmethod
+    def _of_split(
+        cls, built: BuildFolder, classes: Sequence[str] | None, float_model: PathLike | None
+    ) -> "ModelVariants":
+        """Returns the variants of a core between the host's ends. The build keeps no scores of those."""
+        whole, graph = built.whole_model(), SourceModel.read(built.path / MODEL).graph
+        core, program = whole.core, whole.program
+        if classes is not None:
+            program = replace(program, classes=class_names(classes, None, len(program.classes)))
+        _require_iq(program)
+
+        def in_floats(codes: Ints) -> Ints:
+            scale, zero_point = core.input.scales_and_zero_points
+            return np.asarray(
+                np.rint(measure.logits_of(graph, (codes - zero_point) * scale) / core.output_scale)
+            )
+
+        def winners(logits: Callable[[Ints], Ints], frames: Float32s) -> Indices:
+            return np.asarray(whole.finish(logits(program.input.quantize(frames))).argmax(axis=1))
+
+        predictors = {QAT: partial(winners, in_floats), INTEGER: partial(winners, partial(run_logits, core))}
+        if float_model is None:
+            return cls(program, predictors, None, None)
+        twin = HostPart(onnx.load_from_string(load_file(Path(float_model)).content), "float model")
+        return cls(
+            program,
+            {**predictors, FLOAT: lambda frames: twin(frames).argmax(1)},
+            Path(float_model).name,
+            None,
+        )
+
+
+def _is_of_module(folder: Path) -> bool:
+    try:
+        return read_record(folder).module is not None
+    except InputError:
+        return False
 
 
 def _build_in(folder: Path, *, is_training: bool) -> BuildFolder | None:

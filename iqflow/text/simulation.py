@@ -35,6 +35,9 @@ def simulation_text(sim: Simulation, built: BuildFolder, *, has_waves: bool) -> 
 
 def _extras(sim: Simulation, built: BuildFolder, has_waves: bool) -> list[str]:
     netlist = [str(sim.netlist)] if sim.netlist else []
+    if built.host:
+        counts = ", ".join(f"{count:,} {printable(name)}" for name, count in sim.winners.items())
+        netlist.append(f"with host:  {counts}")
     return [*netlist, f"waves:      {built.path / WAVES}"] if has_waves else netlist
 
 

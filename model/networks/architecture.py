@@ -79,7 +79,7 @@ def lay_out(network: NetworkConfig, *, length: int, classes: int) -> Layers:
                 "give fewer network.channels, or smaller network.pools, network.strides or network.kernels"
             )
     average, first = network.reduce == "average", len(network.channels)
-    widths = (width if average else width * positions, *network.dense, classes)
+    widths = (width * positions if network.reduce == "flatten" else width, *network.dense, classes)
     *hidden, output = (
         DenseLayer(f"dense{i + 1}", first + i, *widths[i : i + 2]) for i in range(len(widths) - 1)
     )
@@ -95,7 +95,7 @@ def _pads(padding: str, kernel: int, stride: int) -> tuple[int, int]:
 def _block(network: NetworkConfig, plain: ConvLayer) -> list[ConvLayer | ResidualLayer]:
     """Returns the family's layers for a plain block. The first, with only I and Q, stays plain."""
     number = plain.block + 1
-    if network.family == "vgg" or number == 1:
+    if network.family in ("vgg", "se") or number == 1:
         return [plain]
     if network.family == "separable":
         depthwise = replace(

@@ -56,7 +56,7 @@ def float_phase(
     network: FloatNetwork, recipe: TrainingConfig, sparsity: Sequence[float], teacher: nn.Module | None
 ) -> Phase:
     """Returns the first phase, which trains in floating point with batch norm."""
-    optimizers = _optimizers(network, recipe.learning_rate)
+    optimizers = optimizers_for(network, network.weights()[:-1], recipe.learning_rate)
     return Phase("float", network, optimizers, range(recipe.epochs), network.weights(), sparsity, teacher)
 
 
@@ -67,17 +67,19 @@ def fake_quant_phase(
 
     It is several times faster than Brevitas, and batch norm is still there to help.
     """
-    optimizers = _optimizers(network, recipe.rounding_learning_rate)
+    optimizers = optimizers_for(network, network.weights()[:-1], recipe.rounding_learning_rate)
     epochs = range(recipe.epochs, recipe.epochs + recipe.rounding_epochs)
     frozen_epochs = epochs[round(_FREEZE_AFTER * len(epochs)) :]
     return Phase("rounding", network, optimizers, epochs, network.weights(), sparsity, teacher, frozen_epochs)
 
 
-def _optimizers(network: FloatNetwork, rate: float) -> tuple[torch.optim.Optimizer, ...]:
-    normalized = network.weights()[:-1]
-    others = [item for item in network.parameters() if all(item is not weight for weight in normalized)]
-    muon = Muon(normalized, lr=rate, weight_decay=_WEIGHT_DECAY)
-    return muon, torch.optim.Adam(others, lr=_ADAM_SHARE * rate, fused=True)
+def optimizers_for(
+    network: nn.Module, matrices: Sequence[Tensor], rate: float
+) -> tuple[torch.optim.Optimizer, ...]:
+    """Returns Muon for `matrices`, and Adam for the network's other parameters."""
+    others = [item for item in network.parameters() if all(item is not weight for weight in matrices)]
+    adam = torch.optim.Adam(others, lr=_ADAM_SHARE * rate, fused=True)
+    return (Muon(matrices, lr=rate, weight_decay=_WEIGHT_DECAY), adam) if matrices else (adam,)
 
 
 def qat_phase(

@@ -62,7 +62,9 @@ def logits_of(network: nn.Module, frames: Float32s) -> Float32s:
     """Returns the network's outputs in eval mode, in batches of bounded size."""
     network.eval()
     count = min(max(_BATCH_VALUES // math.prod(frames.shape[1:]), 1), _BATCH_FRAMES)
-    return torch.cat([network(batch) for batch in torch.split(torch.from_numpy(frames), count)]).numpy()
+    return (
+        torch.cat([network(batch) for batch in torch.split(torch.from_numpy(frames), count)]).float().numpy()
+    )
 
 
 def predict(network: nn.Module, frames: Float32s) -> Indices:

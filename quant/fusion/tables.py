@@ -103,4 +103,4 @@ def _looked_up(op: Requantize | Table, x: Ints) -> Ints:
     if isinstance(op, Table):
         return np.take_along_axis(op.rows(len(x)), x - op.first, axis=1)
     rows = zip(op.thresholds, x * op.sign[:, None], strict=True)
-    return op.base + np.stack([np.searchsorted(row, each, "right") for row, each in rows])
+    return np.asarray(op.base + np.stack([np.searchsorted(row, each, "right") for row, each in rows]))

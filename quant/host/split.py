@@ -1,5 +1,6 @@
 """Gives the hardware the longest run of layers that it can take, and the host the rest."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -136,14 +137,14 @@ def _split(
             refused.add(run[-1].after[-1].name if is_at_end else run[0].after[0].name)
             continue
         head = _head(whole, shapes, cuts[0], run[0], compiled) if has_head else None
-        tail = _tail(whole, shapes, end, compiled) if has_tail else None
+        tail = _tail(whole, shapes, end, compiled, classes) if has_tail else None
         notes = [f"the host runs all ahead of {run[0].name!r}"] if head else []
         notes += [f"the host runs all after {logits!r}"] if tail else []
         notes += [f"the host needs an operator of your own for {each}" for each in custom_nodes(head, tail)]
         return Split(replace(compiled, notes=(*file.notes, *notes, *compiled.notes)), head, tail)
     raise InputError(
         "no run of layers between two single tensors can go into hardware; one must begin with a quantizer "
-        f"of up to 8 bits, and have quantized weights. For the whole model, {refusal}"
+        f"of up to 16 bits, and have quantized weights. For the whole model, {refusal}"
     )
 
 
@@ -193,11 +194,12 @@ def _head(
         "Gather", x, writer.constant(order.reshape(format.length, format.channels), np.int64), axis=1
     )
     x = _input_codes(writer, x, format)
-    kind = TensorProto.INT8 if format.signed else TensorProto.UINT8
+    kind = helper.np_dtype_to_tensor_dtype(format.dtype)
     writer.node("Cast", x, out=CODES, to=kind)
     head.graph.node.extend(writer.nodes)
     shape = [source.shape[0], format.length, format.channels]
     head.graph.output[0].CopyFrom(helper.make_tensor_value_info(CODES, kind, shape))
+    head.metadata_props.extend(entry for entry in whole.metadata_props if entry.key == "input_rms")
     return serialize_for_host(head)
 
 
@@ -212,7 +214,11 @@ def _input_codes(writer: NodeWriter, x: str, format: InputFormat) -> str:
 
 
 def _tail(
-    whole: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]], end: CutPoint, core: Compiled
+    whole: onnx.ModelProto,
+    shapes: Mapping[str, tuple[int, ...]],
+    end: CutPoint,
+    core: Compiled,
+    classes: Sequence[str] | None,
 ) -> bytes:
     tail, writer = (
         with_standard_quantizers(part(whole, end.value, list(whole.graph.output)), shapes),
@@ -228,4 +234,6 @@ def _tail(
     shape = [end.shape[0], len(core.program.classes)]
     tail.graph.input[0].CopyFrom(helper.make_tensor_value_info(LOGITS, TensorProto.INT32, shape))
     tail.metadata_props.extend(entry for entry in whole.metadata_props if entry.key == "classes")
+    if classes:
+        helper.set_model_props(tail, {"classes": json.dumps(list(classes))})
     return serialize_for_host(tail)

@@ -44,8 +44,11 @@ def along(node: Node, lanes: Ints, axis: int, batch: int) -> View:
 
 def position_axis(view: View, axes: list[int]) -> int:
     """Returns which of `axes` runs along the stream: the longest on which the channel stays the same."""
-    channel = frame_of(view) % view.node.channels
+    frame = frame_of(view)
+    channel = frame % view.node.channels
     steady = [axis for axis in axes if (channel == channel.take([0], axis)).all()]
+    # An axis that only repeats the same elements, as a broadcast does, does not run at all.
+    steady = [axis for axis in steady if frame.shape[axis] == 1 or np.diff(frame, axis=axis).any()]
     return max(steady or axes, key=lambda axis: (channel.shape[axis], axis))
 
 

@@ -294,7 +294,8 @@ def floats_at(curve: Curve, x: Float64s) -> Float64s:
                 x = x * float(step.gain) + float(step.offset)
             case Clamp():
                 ends = ((step.low, -np.inf), (step.high, np.inf))
-                x = x.clip(*(far if end is None else float(end) for end, far in ends))
+                low, high = (far if end is None else float(end) for end, far in ends)
+                x = x.clip(low, high)
             case LeakySlope():
                 x = np.where(x < 0, x * float(step.slope), x)
             case SmoothFunction():

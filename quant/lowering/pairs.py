@@ -53,7 +53,7 @@ def maximum(builder: ProgramBuilder, node: Node) -> LoweredValue:
         pairs = list(zip(a_lines, b_lines, strict=True))
         found = [common_unit([x.gain, y.gain, y.offset - x.offset]) for x, y in pairs]
         if any(max(abs(x), abs(y)) > SMALL**2 or abs(offset) > _MOST_OFFSET for _, (x, y, offset) in found):
-            is_on_grid = grid_of(builder, a) is not None and not any(line.offset for line in a_lines)
+            is_on_grid = grid_of(builder, a) is not None and not any(line.offset % grid for line in a_lines)
             raise missing_after(builder, node.inputs[is_on_grid], node, grid)
         first = _scaled(builder, a.sources, [(x, 0) for _, (x, _, _) in found])
         second = _scaled(builder, b.sources, [(y, offset) for _, (_, y, offset) in found])

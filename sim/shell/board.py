@@ -110,7 +110,9 @@ def _compile(core_verilog: str, spec: AnyShellSpec) -> Path:
         shell=name,
         batch=BATCH,
         radio_bits=spec.identity.radio_bits,
-        frame_samples=spec.radio.frame_samples if spec.radio else spec.identity.frame_bytes // 2,
+        frame_samples=spec.radio.frame_samples
+        if isinstance(spec, ShellSpec) and spec.radio
+        else spec.identity.frame_bytes // 2,
         noted_frames=NOTED_FRAMES,
     )
     sources = {

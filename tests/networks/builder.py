@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tests.networks.reference import OPERATORS
+from tests.networks.reference import OPERATORS, scan, widened
 
 QONNX_DOMAIN = "qonnx.custom_op.general"
 _QONNX_OPS = {
@@ -49,6 +49,7 @@ class Net:
     def __init__(self, *shape, seed=0, batch=1):
         self.rng = np.random.default_rng(seed)
         self.nodes, self.initializers, self.annotations = [], [], {}
+        self._outside = 0  # Keeps the names in a Scan's body apart from all others.
         self.input = Tensor("iq", self.rng.normal(size=(_FRAMES, *shape)))
         self.input_shape = [batch, *shape]
 
@@ -63,7 +64,7 @@ class Net:
     def node(self, op_type, *inputs, **attributes):
         """Any operator. One that the reference does not know is taken to keep its input's shape."""
         tensors = [each if isinstance(each, Tensor) else self.constant(each) for each in inputs]
-        name = f"{op_type}_{len(self.nodes)}"
+        name = f"{op_type}_{self._outside + len(self.nodes)}"
         domain = QONNX_DOMAIN if op_type in _QONNX_OPS else None
         outputs = [f"{name}_values"] * (op_type == "TopK") + [f"{name}_out"]
         self.nodes.append(
@@ -178,6 +179,26 @@ class Net:
 
     def slice(self, x, axis, start, stop, step=1):
         return self.node("Slice", x, *(np.array([each]) for each in (start, stop, axis, step)))
+
+    def scan(self, operands, states, cell):
+        """A Scan along time from zeros that gives its first state. `cell(states, inputs)` gives the next."""
+        outer, self.nodes, label = self.nodes, [], f"scan{len(self.nodes)}"
+        self._outside += len(outer)
+        samples = [operands[0].sample[:, :, 0].clip(-1, 1)] * states + [x.sample[:, :, 0] for x in operands]
+        given = [Tensor(f"{label}_{n}", sample) for n, sample in enumerate(samples)]
+        updates = cell(given[:states], given[states:])
+        results = [*updates, self.node("Identity", updates[0])]
+        ends = ([helper.make_tensor_value_info(it.name, 1, None) for it in each] for each in (given, results))
+        body, self._outside = helper.make_graph(self.nodes, label, *ends), self._outside + len(self.nodes)
+        self.nodes = outer
+        shape = self.node("Gather", self.node("Shape", operands[0]), np.array([0, 1]), axis=0)
+        inputs = [self.node("Expand", 0.0, shape)] * states + list(operands)
+        axes = {"scan_input_axes": [2] * len(operands), "scan_output_axes": [2]}
+        attributes = {"body": body, "num_scan_inputs": len(operands), **axes}
+        outputs = [f"{label}_out{n}" for n in range(states + 1)]
+        self.nodes.append(helper.make_node("Scan", [it.name for it in inputs], outputs, label, **attributes))
+        constants = {each.name: widened(numpy_helper.to_array(each)) for each in self.initializers}
+        return Tensor(outputs[-1], scan(constants, *(it.sample for it in inputs), **attributes)[-1])
 
     def view_flat(self, x):
         """`x.view(x.size(0), -1)`, as the tracing exporter writes it."""

@@ -10,7 +10,7 @@ _REDRAW = 1_000_003
 _ROUNDINGS = "FLOOR", "CEIL", "UP", "DOWN", "HALF_UP", "HALF_DOWN"
 
 
-def random_network(seed: int, *, chain_only: bool = False) -> bytes:
+def random_network(seed: int, *, chain_only: bool = False, draw=None) -> bytes:
     """A QONNX model of up to 4 channels × 48 positions, one to four blocks and a head.
 
     Inputs: (N, C, L), (N, L, C) with a transpose, (N, 1, 2, L) with 1×k and 2×k convolutions,
@@ -28,11 +28,11 @@ def random_network(seed: int, *, chain_only: bool = False) -> bytes:
     Heads: flatten, view, global average or max, the last position, or none; Gemm or MatMul; a hidden
     layer; a final quantizer, softmax, log-softmax or argmax.
     """
-    draw = NetworkDraw(seed, chain_only)
-    content = draw.network()
-    if draw.varies or not is_constant(content):
+    drawn = (draw or NetworkDraw)(seed, chain_only)
+    content = drawn.network()
+    if drawn.varies or not is_constant(content):
         return content
-    return random_network(seed + _REDRAW, chain_only=chain_only)
+    return random_network(seed + _REDRAW, chain_only=chain_only, draw=draw)
 
 
 def is_constant(content):
@@ -59,8 +59,7 @@ class NetworkDraw:
     def between(self, low, high):
         return int(self.rng.integers(low, high + 1))
 
-    def network(self):
-        x = self.entry()
+    def blocks(self):
         blocks = [
             self.plain,
             self.plain,
@@ -72,6 +71,10 @@ class NetworkDraw:
         ]
         if not self.chain_only:
             blocks += [self.residual, self.residual, self.residual, self.parallel, self.parallel, self.split]
+        return blocks
+
+    def network(self):
+        x, blocks = self.entry(), self.blocks()
         for _ in range(self.between(1, 4) if x.sample.ndim == 3 else 0):
             x = self.pick(*blocks)(x)
         output = self.head(x)

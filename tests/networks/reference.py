@@ -44,7 +44,7 @@ def logits_name(model: onnx.ModelProto) -> str:
 
 def run_model(model: onnx.ModelProto, x: np.ndarray) -> dict[str, np.ndarray]:
     """Every tensor, for one input of the model's own shape."""
-    values = {tensor.name: _widened(numpy_helper.to_array(tensor)) for tensor in model.graph.initializer}
+    values = {tensor.name: widened(numpy_helper.to_array(tensor)) for tensor in model.graph.initializer}
     values[model_input(model)[0]] = x.astype(np.float64)
     with np.errstate(all="ignore"):
         return _run_nodes(model.graph, values)
@@ -54,7 +54,7 @@ def _run_nodes(graph, values):
     for node in graph.node:
         attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
         attributes = {k: v.decode() if isinstance(v, bytes) else v for k, v in attributes.items()}
-        run = partial(_scan, values) if node.op_type == "Scan" else OPERATORS[node.op_type]
+        run = partial(scan, values) if node.op_type == "Scan" else OPERATORS[node.op_type]
         results = run(*(values[name] if name else None for name in node.input), **attributes)
         if node.op_type in ("Split", "Scan"):
             values.update(zip(node.output, results, strict=True))
@@ -63,9 +63,9 @@ def _run_nodes(graph, values):
     return values
 
 
-def _scan(outer, *inputs, body, num_scan_inputs, scan_input_axes, scan_output_axes):
+def scan(outer, *inputs, body, num_scan_inputs, scan_input_axes, scan_output_axes):
     states, sequences, outputs = inputs[:-num_scan_inputs], inputs[-num_scan_inputs:], []
-    constants = outer | {each.name: _widened(numpy_helper.to_array(each)) for each in body.initializer}
+    constants = outer | {each.name: widened(numpy_helper.to_array(each)) for each in body.initializer}
     moved = (np.moveaxis(x, axis, 0) for x, axis in zip(sequences, scan_input_axes, strict=True))
     for position in zip(*moved, strict=True):
         given = dict(zip((each.name for each in body.input), (*states, *position), strict=True))
@@ -76,7 +76,7 @@ def _scan(outer, *inputs, body, num_scan_inputs, scan_input_axes, scan_output_ax
     return [*states, *map(np.stack, zip(*outputs, strict=True), scan_output_axes)]
 
 
-def _widened(array):
+def widened(array):
     return array.astype(np.float64) if array.dtype.kind == "f" else array
 
 
@@ -243,7 +243,7 @@ def _through_torch(function):
 
 def _cast(x, *, to, **_):
     return (
-        _widened(x.astype(onnx.helper.tensor_dtype_to_np_dtype(to)))
+        widened(x.astype(onnx.helper.tensor_dtype_to_np_dtype(to)))
         if to != onnx.TensorProto.FLOAT
         else x.astype(np.float64)
     )
@@ -316,7 +316,7 @@ OPERATORS = {
     "Identity": lambda x: x,
     "Dropout": lambda x, *_, **__: x,
     "Cast": _cast,
-    "Constant": lambda *, value: _widened(numpy_helper.to_array(value)),
+    "Constant": lambda *, value: widened(numpy_helper.to_array(value)),
     "ConstantOfShape": lambda shape, *, value: np.full(shape, numpy_helper.to_array(value).item()),
     "Shape": lambda x, *, start=0, end=None: np.array(x.shape[start:end]),
     "Gather": lambda x, indices, *, axis=0: x.take(indices, axis),

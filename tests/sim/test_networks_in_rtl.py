@@ -18,12 +18,14 @@ from tests.networks.builder import Net
 from tests.networks.cases import CASES
 from tests.networks.checks import check_network
 from tests.networks.exports import EXPORTS
+from tests.networks.gated_networks import gated_network
 from tests.networks.random_networks import random_network
 from tests.rtl import check_design, design_at
 
 TARGETS = [ECP5, ULTRASCALE, ICE40, SERIES7, PORTABLE]
 NETWORK_SEEDS, QUICK_NETWORK_SEEDS = range(100), (0, 3, 4, 7, 11)
 PROGRAM_SEEDS, QUICK_PROGRAM_SEEDS = range(60), (3,)
+QUICK_GATED_SEEDS = 1, 6
 RATES = ["1/16", "1", "1/3", "1/64", "1/7", "1/25", "2", "1/10", "1/40", "1/5", "4"]
 # Some of the pitfalls that lie in the hardware. The rest reach RTL in the full tier.
 QUICK_CASES = "padding_causal", "pool_peak", "skip_around", "three_"
@@ -47,6 +49,12 @@ def test_both_tiers_visit_every_family_equally_often(seeds):
 @pytest.mark.parametrize("seed", tiers(NETWORK_SEEDS, lambda seed: seed in QUICK_NETWORK_SEEDS))
 def test_random_network(seed):
     program = check_network(random_network(seed)).program
+    check_design(design_at(program, RATES[seed % len(RATES)], family_for(seed)), lint=True)
+
+
+@pytest.mark.parametrize("seed", tiers(range(60), lambda seed: seed in QUICK_GATED_SEEDS))
+def test_random_network_with_gates_and_loops(seed):
+    program = check_network(gated_network(seed)).program
     check_design(design_at(program, RATES[seed % len(RATES)], family_for(seed)), lint=True)
 
 

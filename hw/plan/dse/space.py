@@ -19,7 +19,7 @@ from iqflow.hw.plan.resources import Resources
 from iqflow.quant.program import Program
 
 _ROUTABLE = 0.8  # Of the LUTs: trading DSP blocks for logic stops there, as a fuller device is hard to route.
-_LARGEST_GRAPH = 12_000  # LUTs. An adder graph's wires grow faster than its area, and then jam the router.
+_LARGEST_GRAPH = 10_000  # LUTs. An adder graph's wires grow faster than its area, and then jam the router.
 # A design with its buffers sized is taken to need at least this much of its nominal logic and block RAM.
 LEAST_OF_NOMINAL = 0.9
 

@@ -88,7 +88,7 @@ class ReverseUnit(Unit):
         return (self.codes.length + 1) * self.chunks
 
     def decimate(self, by_bundle: Ints) -> Ints:
-        return by_bundle[np.full(len(by_bundle), -1)]
+        return by_bundle[-1:].repeat(len(by_bundle), axis=0)
 
     def retime(self, times: Ints) -> Ints:
         return np.asarray(times[-1, -1] + self.latency + np.arange(times.size).reshape(times.shape))

@@ -102,7 +102,7 @@ def transfers_per_frame(source: InputFormat, input_bytes: int) -> int:
 
 def needs_saturation(source: InputFormat) -> bool:
     """Returns whether an input code can lie outside the input quantizer's range."""
-    return source.high - source.low < 256**source.code_bytes - 1
+    return source.high - source.low < (1 << 8 * source.code_bytes) - 1
 
 
 def time_input(source: InputFormat, input_bytes: int, interval: int) -> StreamTiming:
