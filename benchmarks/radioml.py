@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 import iqflow
-from benchmarks.runs import SHARED, Run, markdown
+from benchmarks.runs import RESOURCES, SHARED, Run, markdown, resources
 from iqflow.model.datasets.open import open_dataset
 from iqflow.model.datasets.split import split
 
@@ -17,6 +17,8 @@ DATA = SHARED / "data" / "datasets" / "rml2016_04c_8class.npz"
 TUNING_SEED, SEEDS = 0, (1, 2, 3)
 SNRS_DB = -20, -12, -4, 0, 4
 RTL_FRAMES = 200
+TRUNK = "training.qat_epochs = 3\n[network]\nchannels = [16, 24, 32]\ninput_bits = 12\n"
+GATED = {"GRU head": 'reduce = "gru"', "squeeze-and-excitation": 'family = "se"', "plain CNN": ""}
 
 
 def write_fresh_frames(path, seed):
@@ -39,6 +41,27 @@ def scores_of(out, seed):
     headline, by_snr = found["accuracy"], {float(snr): each for snr, each in found["by_snr"].items()}
     shares = [headline["integer"], headline["float"], *(by_snr[snr]["integer"] for snr in SNRS_DB)]
     return headline["frames"], 100 * np.array(shares)
+
+
+def gates(out):
+    """Three networks on one trunk, each trained with the first seed, and routed in the ULX3S's shell."""
+    out.mkdir(parents=True, exist_ok=True)
+    write_fresh_frames(frames := out / "radioml-fresh.npz", SEEDS[0])
+    rows = []
+    for title, keys in GATED.items():
+        folder, recipe = (out / f"radioml-{title.split()[0]}{suffix}" for suffix in ("", ".toml"))
+        recipe.write_text(f"seed = {SEEDS[0]}\n{TRUNK}{keys}\n")
+        iqflow.train(folder, config=recipe, data=DATA)
+        scores = iqflow.evaluate(folder, data=frames, frames=10**6)["accuracy"]
+        core = Run.built(folder.with_name(f"{folder.name}-core"), folder / "model.onnx", rate="1/16")
+        sim = core.step("sim", core.folder, "--input", frames, f"--frames={RTL_FRAMES}")
+        if sim["mismatches"]:
+            sys.exit(f"{core.folder} is not bit-exact")
+        synth = core.synth()
+        mhz, shares = synth["fmax_mhz"], (f"{100 * scores[key]:.1f}" for key in ("integer", "float"))
+        speed = f"{mhz:.1f}", f"{core.build['frame_samples'] * mhz / sim['interval_cycles']:.1f}"
+        rows.append([title, *shares, *speed, f"{sim['latency_cycles'] / mhz:.1f}", *resources(synth)])
+    return markdown(["network", "right, %", "float twin, %", "MHz", "MS/s", "latency, µs", *RESOURCES], rows)
 
 
 def table(out):

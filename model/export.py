@@ -16,6 +16,7 @@ with warnings.catch_warnings(action="ignore"):  # Brevitas misses a package that
 
     from iqflow.model.exporter.comparison import check_export
     from iqflow.model.exporter.live import LiveQuantizer, evaluating, find_quantizers, run_forward
+    from iqflow.model.exporter.live import is_quantized as is_quantized
     from iqflow.model.exporter.tracing import trace, untag
 
 
@@ -57,11 +58,6 @@ def to_qonnx(
     onnx.helper.set_model_props(model, entries)
     content: bytes = model.SerializeToString()
     return content
-
-
-def is_quantized(module: nn.Module) -> bool:
-    """Returns whether any of a module's layers is Brevitas's."""
-    return any(type(part).__module__.startswith("brevitas.") for part in module.modules())
 
 
 def _with_level(metadata: Mapping[str, str], given: float | None, attribute: object) -> dict[str, str]:

@@ -94,6 +94,11 @@ def describe_layer(root: nn.Module, name: str) -> str:
     return f"layer {name!r} ({kind})" if name else f"the module ({kind})"
 
 
+def is_quantized(module: nn.Module) -> bool:
+    """Returns whether any of a module's layers is Brevitas's."""
+    return any(type(part).__module__.startswith("brevitas.") for part in module.modules())
+
+
 def find_quantizers(module: nn.Module) -> list[LiveQuantizer]:
     """Returns the module's integer quantizers, but for those of recurrent layers, which export as a whole."""
     recurrent = (part for part in module.modules() if isinstance(part, QuantRecurrentLayerMixin))

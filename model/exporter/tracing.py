@@ -1,5 +1,6 @@
 """Traces a module into QONNX through Brevitas, with the fitted node in place of each quantizer."""
 
+import io
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from iqflow.common.errors import InputError
 from iqflow.model.exporter.fitting import FittedQuantizer, decoded, fit_quantizer
-from iqflow.model.exporter.live import ForwardPass, LiveQuantizer, QuantizerCall, call_key
+from iqflow.model.exporter.live import ForwardPass, LiveQuantizer, QuantizerCall, call_key, is_quantized
 from iqflow.model.exporter.nodes import CALL_ATTRIBUTE, DOMAIN
 
 _OPSET = 17
@@ -30,7 +31,7 @@ def trace(module: nn.Module, example: ForwardPass) -> onnx.ModelProto:
         for quantizer in {call.quantizer for call in example.calls.values()}:
             quantizer.proxy.export_handler = _FittedHandler(quantizer, fitted)  # Brevitas keeps it.
         # The tracing exporter keeps the modules' names, and records no stack traces with their paths.
-        model: onnx.ModelProto = export_qonnx(
+        model: onnx.ModelProto = (export_qonnx if is_quantized(module) else _export_floats)(
             module,
             example.frame.clone(),
             dynamo=False,
@@ -50,6 +51,12 @@ def trace(module: nn.Module, example: ForwardPass) -> onnx.ModelProto:
         QONNXManager.set_export_mode(module, enabled=False)
     _tidy(model)
     return model
+
+
+def _export_floats(module: nn.Module, frame: Tensor, **options: Any) -> onnx.ModelProto:
+    """Exports a module without Brevitas, whose exporter would warn that its own operators go unused."""
+    torch.onnx.export(module, (frame,), file := io.BytesIO(), **options)  # type: ignore[arg-type]
+    return onnx.load_from_string(file.getvalue())
 
 
 def untag(model: onnx.ModelProto) -> None:

@@ -1,5 +1,6 @@
 """Runs the host's ends of a split model in ONNX Runtime, so that they and the core answer as one model."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -24,6 +25,7 @@ class HostPart:
     """A host part is one of the two ONNX files, which takes any number of frames."""
 
     def __init__(self, model: onnx.ModelProto, name: str) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It would otherwise send usage reports.
         import onnxruntime  # Only a split build needs it.
 
         options = onnxruntime.SessionOptions()

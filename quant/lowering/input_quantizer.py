@@ -54,15 +54,18 @@ def find_input_quantizer(graph: g.Graph, flag: str | None, declared: str | None)
     while len(readers := graph.readers[chain[-1]]) == 1 and isinstance(readers[0].op, g.ScaleBias | g.Clip):
         chain.append(readers[0])
     problem = "the model's input does not go through one quantizer"
+    annotated = _parse(declared or "", source.channels, source.length)
+    # A format of bytes that is stated or annotated comes before a quantizer that would need two for a code.
+    is_narrowed = stated is not None or (annotated is not None and annotated.code_bytes == 1)
+    most_steps = (1 << (8 if is_narrowed else 16)) - 1
     if len(readers) == 1 and isinstance(op := readers[0].op, g.Quantize):
-        if op.high - op.low < 1 << 16:
+        if op.high - op.low <= most_steps:
             ignored = () if flag is None else (f"the input format {flag} is ignored: the model has its own",)
             return _own_quantizer(chain[1:], readers[0], op, ignored)
         problem = f"the input quantizer, {readers[0].label}, has more than the 16 bits of an input code"
     notes: tuple[str, ...] = ()
-    annotated = _parse(declared or "", source.channels, source.length)
     if stated is None and len(readers) == 1 and isinstance(op := readers[0].op, g.MultiThreshold):
-        if annotated is None and len(op.thresholds[0]) < 1 << 16:
+        if not is_narrowed and len(op.thresholds[0]) <= most_steps:
             (codes,) = graph.readers[readers[0]]  # The importer puts a Quantize after the count.
             return _threshold_quantizer(chain[1:], codes, op)
         problem = f"the input quantizer, {readers[0].label}, has more than the 16 bits of an input code"

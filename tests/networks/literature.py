@@ -153,6 +153,10 @@ NETWORKS = {
 }
 
 
-def network(name, **options):
+def module(name):
     torch.manual_seed(0)
-    return exported(lively(NETWORKS[name]()), **options)
+    return lively(NETWORKS[name]())
+
+
+def network(name, **options):
+    return exported(module(name), **options)

@@ -283,6 +283,7 @@ OPERATORS = {
     "Abs": np.abs,
     "Sin": np.sin,
     "Cos": np.cos,
+    "Sinh": np.sinh,
     "Sqrt": np.sqrt,
     "Log": np.log,
     "Reciprocal": np.reciprocal,

@@ -6,9 +6,10 @@ from iqflow.quant.compiler import compile_model
 from tests.networks.cases import CASES
 from tests.networks.checks import check_network
 from tests.networks.exports import EXPORTS
+from tests.networks.gated_networks import gated_network
 from tests.networks.random_networks import random_network
 
-_QUICK_SEEDS = 40
+_QUICK_SEEDS, _QUICK_GATED_SEEDS = 40, 20
 _SLOW_EXPORTS = "residual_dynamo_batch_8", "residual_qcdq_dynamo", "classic_dynamo"
 _NEED_QUANTIZERS = "unequal_residual_bare", "unequal_residual_bare_relu", "inverted_residual", "finn_cleaned"
 
@@ -44,6 +45,14 @@ def test_every_export_path_gives_the_same_stages(name):
 )
 def test_random_network(seed):
     check_network(random_network(seed))
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(seed, marks=[pytest.mark.full] * (seed >= _QUICK_GATED_SEEDS)) for seed in range(200)],
+)
+def test_random_network_with_gates_and_loops(seed):
+    check_network(gated_network(seed))
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -22,7 +22,8 @@ def gauss_sums(step: Step) -> Sums:
     by_part = step.table.reshape(-1, 2, fold.outputs // 2, fold.taps, 2, fold.inputs // 2)
     a, b = (by_part[:, part, :, :, 0].reshape(-1, fold.outputs // 2, terms) for part in range(2))
     fields = step.weights(np.stack([a, b - a, a + b], axis=2), [products.field_bits], late=1)
-    weights = np.array(unpack(fields, signed(products.field_bits)), object).reshape(-1, 3, terms)
+    weights = unpack(fields, signed(products.field_bits))
+    rows = [weights[start : start + terms] for start in range(0, len(weights), terms)]
 
     def dot(values: list[Value], row: list[Value]) -> Value:
         made = [
@@ -41,9 +42,8 @@ def gauss_sums(step: Step) -> Sums:
             [register(m, each, "real") for each in x],
             [register(m, each, "imaginary") for each in y],
         )
-        parts = [
-            [dot(values, list(row)) for values, row in zip(operands, own, strict=True)] for own in weights
-        ]
+        made = [dot(operands[index % 3], row) for index, row in enumerate(rows)]
+        parts = list(zip(made[::3], made[1::3], made[2::3], strict=True))
         results = [*(p - r for p, _, r in parts), *(p + q for p, q, _ in parts)]
         sums.append([register(m, value, "sum", step.total) for value in results])
     return sums

@@ -10,7 +10,6 @@ import iqflow
 from iqflow.model.modulations import family_of
 from iqflow.model.receiver import scanner
 from tests.model.transmissions import moved, noise, on_air, remote_control, saved, saved_retuned, two_tones
-from tests.networks.builder import Net
 
 # Class, start, oversampling and centre. Each burst is 6,144 samples long before it is oversampled.
 SCENE = [("BPSK", 10_000, 8, 0.2), ("GFSK", 80_000, 4, -0.3), ("QAM16", 120_000, 1, 0.05)]
@@ -146,14 +145,6 @@ def test_a_recording_is_not_written_over(cli, small_model, tmp_path):
     for source in data, meta:
         assert "never changed" in cli("classify", small_model, source, "-o", meta, status=2)
     assert meta.read_text() == content
-
-
-def test_a_core_that_is_only_part_of_its_model_is_refused(cli, scene, tmp_path):
-    net = Net(2, 32)
-    x = net.block(net.quant(net.node("Sin", net.input), 8, 1 / 32, signed=True), 4, act_bits=8, bits=8)
-    (tmp_path / "net.onnx").write_bytes(net.export(net.dense(x, 3, bits=8)))
-    iqflow.build(tmp_path / "net.onnx", tmp_path / "out", board="none", split_host=True)
-    assert "host_head.onnx" in cli("classify", tmp_path / "out", scene, status=2)
 
 
 @pytest.mark.full

@@ -12,21 +12,21 @@ from tests.networks.builder import Net, Tensor
 from tests.quant.host.running import run, through
 
 
-def sine(net, x):
-    return Tensor(net.node("Sin", x).name, np.sin(x.sample))
+def curve(net, x):
+    return net.node("Sinh", x)
 
 
 def network(head, tail, batch=1, signed=True):
     net = Net(2, 16, batch=batch)
     x = net.input
     if head:  # A quantized layer that stays with the host, as the hardware cannot run what follows it.
-        x = sine(net, net.conv(net.quant(x, 8, 0.03), 3))
+        x = curve(net, net.conv(net.quant(x, 8, 0.03), 3))
     x = net.quant(x, 6, 0.04, signed=signed, zero_point=0 if signed else 30)
     x = net.block(net.pool(net.block(x, 4), 2), 4)
     if tail == "float":
         x = net.node("Gemm", net.node("Flatten", x), net.rng.normal(size=(3, 32)), transB=1)
-    elif tail == "gate":
-        x = net.dense(net.quant(net.node("Mul", x, net.node("Sigmoid", x)), 8), 3)
+    elif tail == "curve":
+        x = net.dense(net.quant(curve(net, x), 8), 3)
     else:
         x = net.dense(x, 3)
     return net, net.node("Softmax", x), x
@@ -34,7 +34,7 @@ def network(head, tail, batch=1, signed=True):
 
 @pytest.mark.parametrize(
     ("head", "tail", "batch", "signed"),
-    [(True, None, 1, False), (False, "float", "batch", True), (True, "gate", 1, True)],
+    [(True, None, 1, False), (False, "float", "batch", True), (True, "curve", 1, True)],
 )
 def test_head_core_and_tail_give_the_models_outputs(head, tail, batch, signed):
     net, output, logits = network(head, tail, batch, signed)
@@ -47,7 +47,7 @@ def test_head_core_and_tail_give_the_models_outputs(head, tail, batch, signed):
 
 
 def test_an_old_opset_is_raised_for_the_host():
-    net, output, _ = network(True, "gate")
+    net, output, _ = network(True, "curve")
     model = net.model(output)
     model.opset_import[0].version = 9
     split = split_for_host(model.SerializeToString())
@@ -63,8 +63,8 @@ def test_a_model_that_compiles_is_left_whole():
 
 def test_a_model_with_nothing_for_the_hardware_is_refused():
     net = Net(2, 16)
-    with pytest.raises(InputError, match=r"(?s)no run of layers.*\(Sin\)"):
-        split_for_host(net.export(net.dense(sine(net, net.quant(net.input, 8)), 3)))
+    with pytest.raises(InputError, match=r"(?s)no run of layers.*\(Sinh\)"):
+        split_for_host(net.export(net.dense(curve(net, net.quant(net.input, 8)), 3)))
 
 
 @pytest.mark.parametrize("rounding", Rounding)

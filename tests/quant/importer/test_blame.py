@@ -25,17 +25,19 @@ def named(model, read=compile_model):
     return re.findall(r"node '[^']*' \((\w+)\)", refusal(model, read))
 
 
-def gate(net, x):
-    return net.node("Mul", x, net.node("Sigmoid", x))
+def curve(net, x):
+    return net.node("Sinh", x)
 
 
-def squeeze_and_excite(net, x):
-    return net.node("Mul", net.node("Sigmoid", net.node("GlobalAveragePool", x)), x)
+def self_attention(net, x):
+    scores = net.node("MatMul", x, net.node("Transpose", x, perm=[0, 2, 1]))
+    return net.node("Mul", net.node("ReduceMax", scores, np.array([2])), x)
 
 
 def lstm(net, x):
     steps = net.node("Transpose", x, perm=[2, 0, 1])
-    y = net.node("LSTM", steps, np.ones((1, 12, x.channels)), np.ones((1, 12, 3)), hidden_size=3)
+    weights = np.ones((1, 12, x.channels)), np.ones((1, 12, 3))
+    y = net.node("LSTM", steps, *weights, hidden_size=3, activation_alpha=[0.3])
     y = Tensor(y.name, np.ones((x.length, 1, len(x.sample), 3)))
     return net.node("Transpose", net.node("Squeeze", y, np.array([1])), perm=[1, 2, 0])
 
@@ -46,16 +48,14 @@ def along_time(net, x):
 
 # Each makes one node unfit, of the type given.
 FAULTS = {
-    "gate": (gate, "Mul"),
-    "squeeze and excite": (squeeze_and_excite, "Mul"),
+    "curve": (curve, "Sinh"),
+    "self-attention": (self_attention, "MatMul"),
     "lstm": (lstm, "LSTM"),
     "window": (lambda net, x: net.node("Mul", x, np.hanning(x.length + 2)[1:-1]), "Mul"),
     "position bias": (lambda net, x: net.node("Add", x, net.rng.normal(size=x.length)), "Add"),
-    "reversal": (lambda net, x: net.slice(x, 2, -1, -999, -1), "Slice"),
-    "concat along time": (lambda net, x: net.node("Concat", x, net.relu(x), axis=2), "Concat"),
+    "shuffle": (lambda net, x: net.node("Gather", x, net.rng.permutation(x.length), axis=2), "Gather"),
     "dense along time": (along_time, "MatMul"),
     "reflection": (lambda net, x: net.node("Pad", x, np.array([0, 0, 1, 0, 0, 1]), mode="reflect"), "Pad"),
-    "negative slope": (lambda net, x: net.node("PRelu", x, -0.1), "PRelu"),
 }
 
 
@@ -78,9 +78,9 @@ def test_faults_of_every_kind_are_named_together():
 
 def test_quantize_names_them_all_too():
     net = Net(2, 16)
-    x = gate(net, conv(net, gate(net, conv(net, net.input, 3, 3)), 3, 3))
-    model = net.export(head(net, net.node("PRelu", x, -0.2)))
-    assert named(model, read_float_model) == ["Mul", "Mul", "PRelu"]
+    x = curve(net, conv(net, curve(net, conv(net, net.input, 3, 3)), 3, 3))
+    model = net.export(head(net, net.node("Cosh", x)))
+    assert named(model, read_float_model) == ["Sinh", "Sinh", "Cosh"]
     assert "--split-host" not in refusal(model, read_float_model)
 
 
@@ -96,33 +96,33 @@ def test_channels_last_layers_are_not_blamed_for_a_later_fault(width):
     net = Net(24, 1, width)
     x = net.node("Transpose", net.quant(net.input, 8, 0.02), perm=[0, 3, 1, 2])
     x = net.quant(net.node("Conv", x, net.weights((4, width, 3, 1))))
-    assert named(finish(net, net.quant(gate(net, x)))) == ["Mul"]
+    assert named(finish(net, net.quant(curve(net, x)))) == ["Sinh"]
 
 
-def test_columns_of_i_and_q_are_not_blamed_for_a_pool_across_them():
+def test_columns_of_i_and_q_are_not_blamed_for_a_later_fault():
     net = Net(32, 2, 1)
     x = net.node("Reshape", net.input, np.array([-1, 1, 32, 2]))
     for _ in range(2):
         x = net.relu(net.node("Conv", x, net.rng.normal(size=(4, x.channels, 3, 2)), pads=[1, 0, 1, 1]))
-    model = net.export(head(net, net.node("MaxPool", x, kernel_shape=[2, 2], strides=[2, 1])))
-    assert named(model, read_float_model) == ["MaxPool"]
+    model = net.export(head(net, curve(net, net.node("MaxPool", x, kernel_shape=[2, 2], strides=[2, 1]))))
+    assert named(model, read_float_model) == ["Sinh"]
 
 
 def test_split_host_is_advised_with_what_it_gives():
     net, x = start()
-    model = finish(net, net.quant(gate(net, net.block(net.block(x, 3), 3))))
+    model = finish(net, net.quant(curve(net, net.block(net.block(x, 3), 3))))
     assert "keeps 2 of 3 convolution and dense layers in hardware" in refusal(model)
     assert sum(stage.name.startswith("conv") for stage in split_for_host(model).core.program.stages) == 2
 
 
-@pytest.mark.parametrize("kind", ["float", "no input quantizer", "only gates"])
+@pytest.mark.parametrize("kind", ["float", "no input quantizer", "only curves"])
 def test_split_host_is_not_advised_where_it_fails(kind):
     net = Net(2, 16)
     model = net.export(
         {
             "float": lambda: head(net, conv(net, net.input, 3, 3)),
             "no input quantizer": lambda: net.dense(net.input, 3),
-            "only gates": lambda: net.dense(gate(net, net.quant(net.input)), 3),
+            "only curves": lambda: net.dense(curve(net, net.quant(net.input)), 3),
         }[kind]()
     )
     assert "--split-host" not in refusal(model)

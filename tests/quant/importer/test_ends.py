@@ -124,7 +124,7 @@ def test_an_annotation_serves_for_the_flag():
 
 
 @pytest.mark.parametrize(
-    "flag", [None, "int9", "float32", "int8:0", "int8:nan", "int8:1/0", "int8:1e99", "int8:1:x"]
+    "flag", [None, "int17", "float32", "int8:0", "int8:nan", "int8:1/0", "int8:1e99", "int8:1:x"]
 )
 def test_a_missing_or_bad_input_format_is_refused(flag):
     net, y = unquantized()
@@ -132,11 +132,18 @@ def test_a_missing_or_bad_input_format_is_refused(flag):
         compile_model(net.export(y), input_format=flag)
 
 
-def test_an_input_quantizer_wider_than_a_byte_needs_the_flag():
+def test_a_wide_input_quantizer_takes_two_bytes_unless_the_flag_says_otherwise():
     net, x = start(bits=16, scale=2**-12)
-    with pytest.raises(InputError, match="more than the 8 bits"):
-        compile_model(finish(net, x))
-    check_network(finish(net, x), input_format="int8:0.03125")
+    model = finish(net, x)
+    assert check_network(model).program.input.code_bytes == 2
+    assert check_network(model, input_format="int8:0.03125").program.input.code_bytes == 1
+
+
+def test_an_input_quantizer_of_more_than_16_bits_needs_the_flag():
+    net, x = start(bits=17, scale=2**-12)
+    with pytest.raises(InputError, match="more than the 16 bits"):
+        compile_model(model := finish(net, x))
+    check_network(model, input_format="int12:0.001953125")
 
 
 def test_a_final_quantizer_gives_its_codes():

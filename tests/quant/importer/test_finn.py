@@ -125,13 +125,13 @@ def test_thresholds_that_fit_only_axis_1_mark_an_early_version():
 
 @pytest.mark.parametrize("in_head", [False, True])
 def test_thresholds_run_on_the_host_though_their_domain_is_unlisted(in_head):
-    def gated(net, x):
-        x = thresholded(net, net.node("Mul", x, x), 3, data_layout="NCW")
+    def curved(net, x):
+        x = thresholded(net, net.node("Sinh", x), 3, data_layout="NCW")
         for _ in range(2 * in_head):
             x = thresholded(net, net.conv(x, 3), 3, data_layout="NCW")
         return x
 
-    net, y = early_qonnx(gated)
+    net, y = early_qonnx(curved)
     model = net.model(y)
     del model.opset_import[1]
     split = split_for_host(model.SerializeToString())

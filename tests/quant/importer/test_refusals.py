@@ -24,14 +24,14 @@ def refused(model, message):
 
 def test_one_error_lists_every_unsupported_node():
     net, x = start()
-    x = net.node("Gelu", net.conv(x, 3))
+    x = net.node("Sinh", net.conv(x, 3))
     x = net.node("Pad", net.node("InstanceNormalization", x), np.array([0, 0, 1, 0, 0, 1]), mode="reflect")
-    x = net.node("Abs", net.node("Softmax", net.node("Mystery", net.relu(x))))
+    x = net.node("Cosh", net.node("Softmax", net.node("Mystery", net.relu(x))))
     with pytest.raises(InputError) as caught:
         compile_model(finish(net, x))
     title, *lines = str(caught.value).splitlines()
     assert title.startswith("6 nodes")
-    wanted = "Gelu", "InstanceNormalization", "Pad", "Mystery", "Softmax", "Abs"
+    wanted = "Sinh", "InstanceNormalization", "Pad", "Mystery", "Softmax", "Cosh"
     for line, op_type in zip(lines, wanted, strict=True):
         assert f"node '{op_type}_" in line
         assert f"({op_type}): " in line
@@ -41,17 +41,20 @@ def test_one_error_lists_every_unsupported_node():
 @pytest.mark.parametrize(
     ("layer", "message"),
     [
-        (lambda net, x: net.node("Mul", x, net.relu(x)), r"\(Mul\): it needs one signal and one constant"),
-        (lambda net, x: net.node("Add", x, net.node("GlobalMaxPool", x)), "broadcasts between shapes"),
-        (lambda net, x: net.node("Div", 1, x), "divides by the signal"),
-        (lambda net, x: net.node("PRelu", x, [[0.1], [-0.1]]), "negative slope"),
+        (lambda net, x: net.node("MatMul", x, net.node("Transpose", x, perm=[0, 2, 1])), "self-attention"),
+        (lambda net, x: net.node("Greater", x, net.node("GlobalMaxPool", x)), "broadcasts one branch"),
+        (lambda net, x: net.node("Div", x, 0), "divides by zero"),
+        (lambda net, x: net.node("Div", x, net.quant(net.conv(x, 2), 12)), "table of two values"),
+        (lambda net, x: net.scan([x], 1, lambda s, i: [net.node("Add", *s, *i)]), "state is not quantized"),
         (lambda net, x: net.node("Mul", x, np.nan), "NaN"),
         (lambda net, x: net.quant(x, 8, -1.0), "scale is not a positive number"),
         (lambda net, x: net.quant(x, 2.5, 1.0), "bit width"),
-        (lambda net, x: net.conv(net.slice(x, 2, -1, -99, -1), 2), "order that a stream cannot give"),
+        (
+            lambda net, x: net.conv(net.node("Gather", x, np.array([2, 0, 1]), axis=2), 2),
+            "order that a stream cannot give",
+        ),
         (lambda net, x: net.node("Pad", x, np.array([0, 1, 0, 0, 0, 0])), "axis other than time"),
         (lambda net, x: net.node("Pad", x, np.array([0, 0, 1, 0, 0, 0]), -np.inf), "pads with -inf"),
-        (lambda net, x: net.node("ReduceMax", x, np.array([1])), "pools across channels"),
         (lambda net, x: net.node("Conv", x, net.rng.normal(size=(3, 2, 5))), "weights are floats"),
         (lambda net, x: net.quant(net.conv(x, 2, bits=8), 32, 1e-8), "cannot be computed exactly"),
     ],
@@ -64,7 +67,10 @@ def test_unsupported_use(layer, message):
 
 def test_a_true_2d_convolution():
     net = Net(1, 8, 12)
-    refused(finish(net, net.node("Conv", net.quant(net.input), net.weights((2, 1, 3, 3)))), "two axes")
+    refused(
+        finish(net, net.node("Conv", net.quant(net.input), net.weights((2, 1, 3, 3)))),
+        "two axes, as over a 2-D image",
+    )
 
 
 def test_frames_of_a_batch_stay_apart():
