@@ -18,6 +18,7 @@ HEADER_BYTES = 3
 CRC_BYTES = 4
 SAMPLE_BYTES = 3  # For a monitor: 12 bits of I, and above them 12 of Q.
 MOST_SAMPLES = 500  # In one request.
+MOST_WRITES = 254  # To registers, in one request.
 REPLY_WORDS = 256  # A monitor's reply has fewer words of records than this.
 
 
@@ -35,6 +36,7 @@ class PacketKind(IntEnum):
     SAMPLES = 7
     LAST_SAMPLES = 8
     EVENTS = 9
+    REGISTERS = 10  # Served by a design that has them.
 
 
 class MonitorInput(IntEnum):
@@ -139,3 +141,13 @@ class MonitorStatus(ReplyFields):
     dropped: int  # The radio's samples that never reached the monitor, modulo 2^32.
     source: int  # A `MonitorInput`.
     has_samples: bool  # Whether the radio has given any.
+
+
+@dataclass(frozen=True)
+class RegisterReply(ReplyFields):
+    """The reply to REGISTERS, whose payload is an address, and any values to write from there on."""
+
+    LAYOUT = struct.Struct("<I?")
+
+    value: int  # What was read, if there was nothing to write.
+    refused: bool  # Whether the bus answered with an error. No write follows that one.

@@ -75,6 +75,7 @@ class Datasheet:
     latency: int
     stages: tuple[StageSheet, ...]
     fifos: tuple[FifoSheet, ...]  # Each stage's inputs in turn, and then the logits'.
+    address_bits: int = 0  # Of the AXI4-Lite port, if there is one.
 
     @property
     def multipliers(self) -> int:
@@ -99,7 +100,15 @@ class Datasheet:
         stages = tuple(_stage_sheet(stage, part) for stage, part in placed)
         fifos = [_fifo_sheet(queue, part) for stage, part in placed for queue in stage.queues]
         fifos.append(_fifo_sheet(design.logit_queue, len(design.splits)))
-        return cls(top, design.input_bytes, design.interval, design.latency, stages, tuple(fifos))
+        return cls(
+            top,
+            design.input_bytes,
+            design.interval,
+            design.latency,
+            stages,
+            tuple(fifos),
+            design.address_bits,
+        )
 
     def check(self, program: Program) -> None:
         """Raises ValueError unless this could be the datasheet of a core for `program`."""

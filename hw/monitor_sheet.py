@@ -24,6 +24,7 @@ class MonitorSheet:
     blocks: tuple[BlockPlan, ...]
     estimated: Resources  # Of the whole, classifier included.
     class_latency_cycles: Count  # At most, from a wide burst's first sample to its class being known.
+    address_bits: Annotated[int, Meta(ge=0, le=32)] = 0  # Of the AXI4-Lite port, if there is one.
 
     @property
     def samples_per_clock(self) -> Fraction:
@@ -34,7 +35,15 @@ class MonitorSheet:
     def of(cls, plan: MonitorPlan, top: str) -> "MonitorSheet":
         """Returns the datasheet of `plan`, generated as module `top`."""
         receiver = plan.receiver
-        return cls(top, str(receiver.rate), receiver.spec, plan.blocks, plan.cost, receiver.class_latency)
+        return cls(
+            top,
+            str(receiver.rate),
+            receiver.spec,
+            plan.blocks,
+            plan.cost,
+            receiver.class_latency,
+            plan.classifier.address_bits,
+        )
 
     def check(self, program: Program) -> None:
         """Raises ValueError unless this could be the datasheet of a monitor around `program`."""

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from iqflow.api.synthesize import synthesize
     from iqflow.api.train import train
     from iqflow.api.tune import tune
+    from iqflow.api.weights import weights
 
 from iqflow.common.aliases import install_aliases
 from iqflow.common.errors import InputError, IqflowError, ToolError
@@ -67,6 +68,7 @@ __all__ = [
     "synthesize",
     "train",
     "tune",
+    "weights",
 ]
 
 

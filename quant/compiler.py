@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from iqflow.quant.capacity import Method
 from iqflow.quant.driver import Compiled as Compiled
 from iqflow.quant.driver import compile_file
 from iqflow.quant.host.split import split_advice
@@ -16,16 +17,20 @@ def compile_model(
     classes: Sequence[str] | None = None,
     input_format: str | None = None,
     length: int | None = None,
+    loadable: Method | None = None,
 ) -> Compiled:
     """Returns the compiled model, or raises InputError, which advises `--split-host` only where that works.
 
     `input_format` says what the input bytes are, for a model with no input quantizer. `length` is the
-    number of positions in a frame, for a model that takes any.
+    number of positions in a frame, for a model that takes any. With `loadable`, which says how straight
+    requantizers work, every operation gets a capacity for other parameters.
     """
     file = load_model(model, length)
     try:
-        return compile_file(file, classes, input_format)
+        return compile_file(file, classes, input_format, loadable)
     except RefusalError as error:
+        if loadable:
+            raise
         raise RefusalError(error.faults, split_advice(file, error, classes, input_format)) from error
     except NoInputQuantizerError as error:
         if advice := split_advice(file, error, classes, input_format):

@@ -9,13 +9,14 @@ import onnx
 
 from iqflow.common.errors import InputError
 from iqflow.quant.agreement import Agreement, measure_agreement
+from iqflow.quant.capacity import Method
 from iqflow.quant.classes import class_names
 from iqflow.quant.dependence import stages_that_lose_the_signal
 from iqflow.quant.explain import describe_graph, describe_stages, render
 from iqflow.quant.fusion.horizontal import merge_siblings
 from iqflow.quant.fusion.tables import merge_tables
 from iqflow.quant.fusion.vertical import FusionGroup, fuse
-from iqflow.quant.fusion.wiring import unpack_input
+from iqflow.quant.fusion.wiring import drop_copies, unpack_input
 from iqflow.quant.graph import Graph
 from iqflow.quant.importer.amend import ADDED_BITS, with_quantizer
 from iqflow.quant.importer.files import ModelFile, origin_of
@@ -60,19 +61,24 @@ class Compiled:
 
 
 def compile_file(
-    file: ModelFile, classes: Sequence[str] | None = None, input_format: str | None = None
+    file: ModelFile,
+    classes: Sequence[str] | None = None,
+    input_format: str | None = None,
+    loadable: Method | None = None,
 ) -> Compiled:
     """Returns the compiled model. Raises InputError for any model that cannot be compiled whole."""
     try:
         with np.errstate(all="ignore"):
-            return _compile(file, classes, input_format)
+            return _compile(file, classes, input_format, loadable)
     except OverflowError as error:
         raise InputError(
             "the model's scales multiply to more than a float64 holds; check the training"
         ) from error
 
 
-def _compile(file: ModelFile, classes: Sequence[str] | None, input_format: str | None) -> Compiled:
+def _compile(
+    file: ModelFile, classes: Sequence[str] | None, input_format: str | None, loadable: Method | None
+) -> Compiled:
     original = import_model(file.proto, refuse_floats=True)
     metadata = {entry.key: entry.value for entry in file.proto.metadata_props}
     names = class_names(classes, metadata.get("classes"), original.graph.output.channels)
@@ -81,10 +87,10 @@ def _compile(file: ModelFile, classes: Sequence[str] | None, input_format: str |
     needs: list[str] = []
     while True:
         imported = import_model(proto) if added else original
-        graph = simplify(imported.graph)
+        graph = simplify(imported.graph, merges_layers=not loadable)
         entry = find_input_quantizer(graph, input_format, imported.declared_input)
         try:
-            lowered = lower(graph, entry, memo).program
+            lowered = lower(graph, entry, memo, loadable).program
             break
         except MissingQuantizerError as missing:
             needs.append(missing.reader.label)
@@ -96,9 +102,13 @@ def _compile(file: ModelFile, classes: Sequence[str] | None, input_format: str |
             )
             added.append(f"added a {ADDED_BITS}-bit quantizer on {place}, for {missing.reader.label}")
 
-    _refuse_constant_output(lowered, proto.graph)
     unfused = replace(lowered, classes=names, metadata=metadata)
-    program, groups = fuse(unpack_input(merge_siblings(merge_tables(unfused))))
+    if loadable:  # Merging depends on the values, and even weights that are all zero say what is to be built.
+        merged = drop_copies(unfused)
+    else:
+        _refuse_constant_output(lowered, proto.graph)
+        merged = merge_siblings(merge_tables(unfused))
+    program, groups = fuse(unpack_input(merged))
     program.check()
     agreement = measure_agreement(original.graph, graph, entry.format) if added else None
     # No runtime knows Brevitas's operator, so it could not serve as the reference.

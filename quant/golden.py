@@ -72,7 +72,7 @@ def apply(op: Op, x: Tensor, streams: list[Tensor]) -> Tensor:
             steps = torch.searchsorted(torch.as_tensor(op.thresholds).contiguous(), by_channel, right=True)
             return op.base + steps.T.reshape(x.shape)
         case Affine():
-            return x * torch.tensor(op.gain) + torch.tensor(op.offset)
+            return x * torch.tensor(op.gain) + torch.tensor(op.offset) >> op.shift
         case Reweight():
             return x * torch.tensor(op.gains)[:, None]
         case Add():

@@ -92,6 +92,7 @@ class Convolution:
     groups: int
     gain: Rationals
     bias: Rationals
+    declared: tuple[int, int] | None = None  # The range of the weights' quantizer, in steps, if it is known.
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,14 @@ check, storage and `explain` read all that they need from the class.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from iqflow.quant.capacity import Capacity
 from iqflow.quant.codes import Codes, Ints, bits_for
 
 
@@ -37,6 +38,9 @@ class Source:
     stream: int
     start: int
     stop: int
+
+
+_IF_SET = {"stored_if_set": True}
 
 
 class Operation(ABC):
@@ -67,6 +71,10 @@ class Operation(ABC):
     @abstractmethod
     def output(self, codes: Codes, *side: Codes) -> Codes:
         """Returns the extent and range of its result, given those of its input and of each side input."""
+
+    def stream(self, codes: Codes, *side: Codes) -> Codes:
+        """Returns what the hardware carries: `output`, or if it is loadable, that for any parameters."""
+        return self.output(codes, *side)
 
     @abstractmethod
     def magnitude(self, codes: Codes, *side: Codes) -> float:
@@ -139,6 +147,7 @@ class Conv(Operation):
     # (output channels, taps). Branches merged into one window leave out the taps that are not theirs.
     used_taps: NDArray[np.bool_] | None = None
     moves_only: bool = False  # One-hot weights that rearrange a frame, and are none of the model's MACs.
+    capacity: Capacity | None = field(default=None, kw_only=True, metadata=_IF_SET)
 
     @property
     def macs(self) -> int:
@@ -162,6 +171,12 @@ class Conv(Operation):
         )
         ends = self.weights * low, self.weights * high
         return Codes(self.window.count, np.minimum(*ends).sum((1, 2)), np.maximum(*ends).sum((1, 2)))
+
+    def stream(self, codes: Codes, *side: Codes) -> Codes:
+        if not self.capacity:
+            return self.output(codes)
+        operands = codes.including(self.pad_code) if self.window.is_padded(codes.length) else codes
+        return self.capacity.sums(self.window.count, len(self.weights), self.weights[0].size, operands)
 
     def kind(self, length: int) -> FusionKind:
         return FusionKind.OPAQUE if self.moves_only else FusionKind.COMPLEX
@@ -260,6 +275,12 @@ class Requantize(Operation):
     sign: Ints  # 1 for a rising channel, −1 for a falling one
     base: int
     scaling: Scaling | None = None
+    capacity: Capacity | None = field(default=None, kw_only=True, metadata=_IF_SET)
+    # With a capacity: each channel's least and greatest input, between which alone the thresholds hold.
+    reach: tuple[tuple[int, int], ...] | None = field(default=None, kw_only=True, metadata=_IF_SET)
+
+    def stream(self, codes: Codes, *side: Codes) -> Codes:
+        return self.capacity.results(codes) if self.capacity else self.output(codes)
 
     def output(self, codes: Codes, *side: Codes) -> Codes:
         signed = codes.scaled(self.sign)
@@ -283,7 +304,7 @@ class Requantize(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Affine(Operation):
-    """Computes `x × gain + offset` per channel, as putting the logits on one scale needs."""
+    """Computes `(x × gain + offset) >> shift` per channel, as putting the logits on one scale needs."""
 
     name = "affine"
     stored_name = "Affine"
@@ -291,10 +312,15 @@ class Affine(Operation):
 
     gain: Ints
     offset: Ints
+    shift: int = field(default=0, kw_only=True, metadata=_IF_SET)  # Only with a capacity.
+    capacity: Capacity | None = field(default=None, kw_only=True, metadata=_IF_SET)
+
+    def stream(self, codes: Codes, *side: Codes) -> Codes:
+        return self.capacity.weighted(codes, 1) if self.capacity else self.output(codes)
 
     def output(self, codes: Codes, *side: Codes) -> Codes:
         scaled = codes.scaled(self.gain)
-        return Codes(codes.length, scaled.low + self.offset, scaled.high + self.offset)
+        return Codes(codes.length, *(end + self.offset >> self.shift for end in (scaled.low, scaled.high)))
 
     def kind(self, length: int) -> FusionKind:
         return FusionKind.ELEMENTWISE
@@ -334,6 +360,12 @@ class Add(Operation):
     other: Source
     gain: Ints
     other_gain: Ints
+    capacity: Capacity | None = field(default=None, kw_only=True, metadata=_IF_SET)
+
+    def stream(self, codes: Codes, *side: Codes) -> Codes:
+        if not self.capacity:
+            return self.output(codes, *side)
+        return self.capacity.weighted(codes, int(side[0].magnitude))
 
     @property
     def side_inputs(self) -> tuple[Source, ...]:
@@ -425,6 +457,10 @@ class Table(Operation):
 
     values: Ints
     first: int
+    capacity: Capacity | None = field(default=None, kw_only=True, metadata=_IF_SET)
+
+    def stream(self, codes: Codes, *side: Codes) -> Codes:
+        return self.capacity.results(codes) if self.capacity else self.output(codes)
 
     def rows(self, channels: int) -> Ints:
         """Returns a row for each channel."""
@@ -543,7 +579,7 @@ class Recurrence(Operation):
         found = [replace(each, length=1) for each in (codes, *side)]
         found += [Codes.uniform(1, codes.channels, state.low, state.high) for state in self.states]
         for step in self.steps:
-            found.append(step.op.output(*(found[stream] for stream in step.reads)))
+            found.append(step.op.stream(*(found[stream] for stream in step.reads)))
         return found
 
     def output(self, codes: Codes, *side: Codes) -> Codes:
@@ -578,6 +614,14 @@ Op = (
     | Reverse
     | Recurrence
 )
+
+
+Parametric = Conv | Requantize | Affine | Add | Table  # Those that can have a capacity.
+
+
+def capacity_of(op: Op) -> Capacity | None:
+    """Returns what can be loaded into an operation, or None if nothing can."""
+    return op.capacity if isinstance(op, Parametric) else None
 
 
 def macs_of(op: Op, length: int) -> int:

@@ -109,11 +109,12 @@ PASSES = (
 )
 
 
-def simplify(graph: Graph) -> Graph:
+def simplify(graph: Graph, *, merges_layers: bool = True) -> Graph:
     """Returns the graph, and each recurrent cell in it, after each of `PASSES` in turn."""
     for each in PASSES:
-        graph = each(graph)
-    return g.in_cells(graph, simplify)
+        if merges_layers or each is not merge_complex:
+            graph = each(graph)
+    return g.in_cells(graph, lambda cell: simplify(cell, merges_layers=merges_layers))
 
 
 def _never_falls(op: g.Operator) -> bool:

@@ -13,6 +13,7 @@ import torch
 from iqflow.quant import golden
 from iqflow.quant.batches import batches
 from iqflow.quant.codes import Codes, Ints
+from iqflow.quant.loadable.fitting import without_capacities
 from iqflow.quant.ops import Conv, Op, Pool, Reduction, Requantize
 from iqflow.quant.program import Program
 
@@ -24,6 +25,7 @@ class PreparedProgram:
     """A program with its tables worked out once. A call turns input codes into what `run_logits` gives."""
 
     def __init__(self, program: Program) -> None:
+        program = without_capacities(program)
         self._program, self._values = program, golden.values_per_frame(program)
         self._steps = [
             [_prepared(op, codes) for op, codes in zip(stage.ops, trace, strict=False)]

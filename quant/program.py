@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iqflow.quant.codes import Codes, Ints
-from iqflow.quant.ops import Conv, FusionKind, Op, Recurrence, Source, macs_of
+from iqflow.quant.ops import Conv, FusionKind, Op, Recurrence, Source, capacity_of, macs_of
 from iqflow.quant.rounding import Float64s, Rounding
 from iqflow.quant.sources import select
 
@@ -144,6 +144,11 @@ class Program:
         stages = zip(self.stages, self.traces, strict=True)
         return sum(macs_of(op, trace[0].length) for stage, trace in stages for op in stage.ops)
 
+    @cached_property
+    def is_loadable(self) -> bool:
+        """Returns whether its parameters are to lie in RAM, so that others can be loaded."""
+        return any(capacity_of(op) for stage in self.stages for op in stage.ops)
+
     def check(self) -> None:
         """Raises ValueError unless the rules above hold. A failure is a fault of the compiler."""
         for index, stage in enumerate(self.stages):
@@ -174,7 +179,7 @@ def _trace(stage: Stage, streams: list[Codes]) -> Iterator[Codes]:
     codes = select(streams, stage.inputs)
     yield codes
     for op in stage.ops:
-        codes = op.output(codes, *(select(streams, (source,)) for source in op.side_inputs))
+        codes = op.stream(codes, *(select(streams, (source,)) for source in op.side_inputs))
         yield codes
 
 

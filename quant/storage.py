@@ -12,6 +12,7 @@ import numpy as np
 
 from iqflow.common.errors import InputError
 from iqflow.quant import ops
+from iqflow.quant.capacity import Capacity, Method
 from iqflow.quant.program import InputFormat, Program, Stage
 from iqflow.quant.rounding import Rounding
 
@@ -21,6 +22,8 @@ _DIGEST_BYTES = 32
 _MAX_BYTES = 1 << 31
 # These names are part of the file format, whatever the classes are called. So are the names of their fields.
 _STORED_NAMES: dict[type, str] = {
+    Capacity: "Capacity",
+    Method: "Method",
     ops.Window: "Window",
     ops.Scaling: "Scaling",
     ops.Source: "Source",
@@ -41,6 +44,12 @@ def dump_program(program: Program) -> bytes:
     tree = json.dumps(_encode(program, arrays), sort_keys=True).encode()
     body = zlib.compress(tree + b"\n" + arrays, level=3)
     return _HEADER + hashlib.sha256(body).digest() + body
+
+
+def dump_op(op: ops.Op) -> bytes:
+    """Returns one operation as bytes, the same for equal ones."""
+    arrays = bytearray()
+    return json.dumps(_encode(op, arrays), sort_keys=True).encode() + arrays
 
 
 def load_program(content: bytes) -> Program:

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -16,8 +17,10 @@ from iqflow.common.errors import ToolError
 from iqflow.common.integers import ceil_div
 from iqflow.hw.datasheet import Datasheet, FifoSheet
 from iqflow.hw.plan.pipeline.schedule import transfers_per_frame
+from iqflow.hw.registers import Write
 from iqflow.quant.codes import Ints
 from iqflow.quant.program import InputFormat
+from iqflow.sim.loader import loader_parts, store_writes
 from iqflow.sim.probes import Watch, fifo_probes, gauges_of
 from iqflow.sim.verilator import compile_simulator, run_cocotb, visibility
 
@@ -89,10 +92,15 @@ class Harness:
     """A harness is a core, compiled into a simulator with the testbench that drives and probes it."""
 
     def __init__(
-        self, verilog: str, sheet: Datasheet, source: InputFormat, frames: int | None = None
+        self,
+        verilog: str,
+        sheet: Datasheet,
+        source: InputFormat,
+        frames: int | None = None,
+        writes: Sequence[Write] = (),
     ) -> None:
-        """Compiles the core. `frames` is about how many will be played, if that is known."""
-        self.sheet = sheet
+        """Compiles the core. `frames` is about how many will be played, if known. `writes` precede each run."""
+        self.sheet, self._writes = sheet, writes
         self._source = source
         self.transfers = transfers_per_frame(source, sheet.input_bytes)
         self._drain_cycles = sheet.interval + abs(sheet.latency) + 256
@@ -107,6 +115,7 @@ class Harness:
             drain_cycles=self._drain_cycles,
             probes="\n".join(f"        {line}" for line in fifo_probes(sheet)),
             readings="\n".join(f"          {line}" for line in readings),
+            **loader_parts(sheet.address_bits),
         )
         sources = {"harness.vlt": visibility("harness", _VISIBLE), "core.v": verilog, "harness.sv": text}
         is_long = frames is None or frames * sheet.interval > _CYCLES_WORTH_OPTIMIZING
@@ -126,6 +135,7 @@ class Harness:
         }
         with tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
             folder = Path(scratch)
+            store_writes(folder, self._writes)
             (folder / "input.bin").write_bytes(
                 input_transfers(self._source, codes, self.sheet.input_bytes).tobytes()
             )

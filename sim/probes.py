@@ -76,7 +76,9 @@ def _activity(sheet: Datasheet, number: int, verilog: str) -> str:
     """Returns the expression for a stage's `Activity`."""
     part = sheet.stages[number].part
     scope, parent = _scope(sheet, part), (sheet.parts or [sheet.top])[part]
-    module = verilog.partition(f"module {parent}_stage{number}(")[2].partition("endmodule")[0]
+    instance = re.search(rf"\b({parent}_stage{number}\w*) stage{number} \(", verilog)
+    body = instance and re.search(rf"(?ms)^module {instance[1]} ?\(.*?^endmodule", verilog)
+    module = body[0] if body else ""
     lacks = " || ".join(f"{scope}.stage{number}.{name} < 0" for name in _INPUT_CREDITS.findall(module))
     idle = f"({lacks or 1}) ? {Activity.STARVED} : {Activity.BLOCKED}"
     return f"{scope}.probe_stage{number}_fires ? {Activity.BUSY} : {idle}"

@@ -11,6 +11,7 @@ from iqflow.common.integers import ceil_div
 from iqflow.common.processes import ToolPool
 from iqflow.common.progress import track
 from iqflow.hw.datasheet import Datasheet
+from iqflow.hw.registers import Write
 from iqflow.quant.codes import Ints
 from iqflow.quant.program import Program
 from iqflow.sim.compare import Comparison, Mismatch, codes_per_frame, compare
@@ -53,12 +54,19 @@ class _Outcome:
 
 
 def verify(
-    verilog: str, sheet: Datasheet, program: Program, codes: Ints, *, waves: bool = False
+    verilog: str,
+    sheet: Datasheet,
+    program: Program,
+    codes: Ints,
+    *,
+    waves: bool = False,
+    writes: Sequence[Write] = (),
 ) -> Verification:
     """Simulates a core on `codes`, (frames, length, channels), and compares every stage's output.
 
     All frames run at full rate, in batches; the first batch gives the interval. The first few then run
-    under random stalls, under one long stall, and paced as from a radio, which gives the latency.
+    under random stalls, under one long stall, and paced as from a radio, which gives the latency. Each run follows
+    `writes` to the registers.
     """
     logits = np.zeros((len(codes), len(program.classes)), np.int64)
     comparisons, faults = [], set()
@@ -88,7 +96,9 @@ def verify(
         # A stall long enough to back every FIFO up to the input, and then a drain at full speed.
         (stalled, Traffic(stall=0.1, spell=len(stalled) * sheet.interval)),
     ]
-    harness = Harness(verilog, sheet, program.input, frames=len(codes) + settling + 4 * len(stalled))
+    harness = Harness(
+        verilog, sheet, program.input, frames=len(codes) + settling + 4 * len(stalled), writes=writes
+    )
     saturated = None
     run_bytes = max(len(frames) for frames, _ in runs) * _trace_bytes(program, sheet)
     for index, outcome in enumerate(_in_parallel(run, runs, _TRACE_BYTES_AT_ONCE // run_bytes)):

@@ -7,7 +7,7 @@ from string import Template
 import numpy as np
 from numpy.typing import NDArray
 
-from iqflow.boards.handover.testbench import vector_names
+from iqflow.boards.handover.testbench import idle_bus, vector_names
 from iqflow.hw.monitor_sheet import MonitorSheet
 from iqflow.quant.monitor.spec import BLOCK, MOST_OCTAVES, RECORD_WORDS, Event
 
@@ -25,6 +25,7 @@ def monitor_bench(
     stimulus_file, expected_file = vector_names(sheet.top)
     verilog = Template((resources.files(__package__) / "monitor_testbench.v").read_text()).substitute(
         top=sheet.top,
+        idle_bus=idle_bus(sheet.address_bits),
         samples=len(samples),
         events=len(records) - 1,
         record_words=RECORD_WORDS,

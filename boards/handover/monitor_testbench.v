@@ -22,7 +22,7 @@ module ${top}_tb;
   wire s_ready, m_valid, m_last;
   wire [31:0] m_data;
   ${top} monitor (
-    .clk(clk), .rst(rst),
+    .clk(clk), .rst(rst),${idle_bus}
     .s_axis_tdata(s_data), .s_axis_tvalid(s_valid), .s_axis_tready(s_ready), .s_axis_tlast(s_last),
     .m_axis_tdata(m_data), .m_axis_tvalid(m_valid), .m_axis_tready(m_ready), .m_axis_tlast(m_last)
   );

@@ -4,10 +4,12 @@ from importlib import resources
 from string import Template
 
 import numpy as np
+from amaranth.lib.wiring import In
 from numpy.typing import NDArray
 
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.plan.pipeline.schedule import transfers_per_frame
+from iqflow.hw.rtl.axi_lite import axi_lite_ports
 from iqflow.quant.codes import Ints
 from iqflow.quant.golden import run_logits
 from iqflow.quant.program import InputFormat, Program
@@ -21,6 +23,7 @@ def bench_verilog(sheet: Datasheet, program: Program, frames: int) -> str:
     stimulus_file, expected_file = vector_names(sheet.top)
     return Template((resources.files(__package__) / "testbench.v").read_text()).substitute(
         top=sheet.top,
+        idle_bus=idle_bus(sheet.address_bits),
         input_bytes=sheet.input_bytes,
         frames=frames,
         transfers=transfers_per_frame(program.input, sheet.input_bytes),
@@ -30,6 +33,12 @@ def bench_verilog(sheet: Datasheet, program: Program, frames: int) -> str:
         stimulus_file=stimulus_file,
         expected_file=expected_file,
     )
+
+
+def idle_bus(address_bits: int) -> str:
+    """Returns the connections that leave a core's AXI4-Lite port idle, if it has one."""
+    ties = {name: f"{it.shape}'d0" * (it.flow is In) for name, it in axi_lite_ports(address_bits).items()}
+    return "".join(f"\n    .{name}({tie})," for name, tie in ties.items())
 
 
 def vector_names(top: str) -> tuple[str, str]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from iqflow.boards.board import DEFAULT_BAUD
 from iqflow.boards.host.port import LinkError, SerialLink
+from iqflow.boards.host.registers import BoardRegisters
 from iqflow.boards.protocol import FrameStamp, Identity, PacketKind, SelfTestReport
 from iqflow.common.errors import InputError
 from iqflow.quant.codes import Ints
@@ -22,6 +23,7 @@ class Client:
     def __init__(self, port: SerialLink) -> None:
         self.port = port
         self.identity = Identity.unpack(port.ask(PacketKind.IDENTIFY, b"", Identity.LAYOUT.size))
+        self.registers = BoardRegisters(port)  # Only a design that was built with them answers.
         self._logit_bytes = self.identity.classes * _LOGIT.itemsize
 
     def logits(self, codes: Ints, code_bytes: int = 1) -> Ints:

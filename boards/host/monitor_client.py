@@ -26,6 +26,7 @@ class MonitorClient:
                 "run `iqflow synth` and `iqflow program` on a folder that was built with --monitor"
             )
         self.port, self.identity, self.dropped = board.port, board.identity, 0
+        self.registers = board.registers
         self._source, self._has_samples = MonitorInput.NONE, False
 
     def play(self, pieces: Iterable[NDArray[np.int16]]) -> Iterator[Event]:

@@ -14,6 +14,7 @@ from iqflow.boards.monitor.runner import CONTROL
 from iqflow.boards.monitor.spec import MonitorShellSpec
 from iqflow.boards.protocol import REPLY, VERSION, MonitorInput, PacketKind
 from iqflow.boards.shell.packets import Escaper, Unescaper, send_word
+from iqflow.boards.shell.register_bridge import BRIDGE
 from iqflow.boards.shell.runner import synchronized
 from iqflow.boards.shell.uart import UartReceiver, UartTransmitter
 
@@ -32,6 +33,8 @@ class MonitorLink(wiring.Component):
     def __init__(self, spec: MonitorShellSpec) -> None:
         self._spec = spec
         ports = {"rx": In(1, init=1), "tx": Out(1, init=1), "control": Out(CONTROL)}
+        if spec.address_bits:
+            ports |= {"bridge": Out(BRIDGE)}
         super().__init__(ports | {"activity": Out(1), "events": Out(4)})
 
     def elaborate(self, platform: object) -> Module:
@@ -42,7 +45,13 @@ class MonitorLink(wiring.Component):
         m.submodules.transmitter = transmitter = UartTransmitter(spec.cycles_per_bit)
         m.submodules.unescaper = unescaper = Unescaper()
         m.submodules.escaper = escaper = Escaper()
-        m.submodules.request = request = RequestParser(bare, _WITH_SAMPLES, spec.family)
+        bridge = self.bridge if spec.address_bits else None
+        m.submodules.request = request = RequestParser(
+            bare, _WITH_SAMPLES, spec.family, registers=bool(bridge)
+        )
+        if bridge:
+            m.d.comb += [bridge.begins.eq(request.begins), bridge.valid.eq(request.takes)]
+            m.d.comb += [bridge.byte.eq(unescaper.o.payload.byte), request.fits_registers.eq(bridge.is_whole)]
         m.submodules.crc = crc = CRC32_ISO_HDLC(data_width=8).create()
         m.d.comb += [receiver.rx.eq(self.rx), self.tx.eq(transmitter.tx)]
         wiring.connect(m, receiver.o, unescaper.i)
@@ -83,6 +92,20 @@ class MonitorLink(wiring.Component):
                         m.next = "stop"
                     with m.Elif(kind.matches(*_WITH_EVENTS) & (request.tag != last_tag)):
                         m.next = "play"
+                    if bridge:
+                        m.d.comb += bridge.forget.eq(~kind.matches(PacketKind.REGISTERS, PacketKind.REJECTED))
+                        with m.If(kind == PacketKind.REGISTERS):
+                            m.next = "access"
+
+            if bridge:
+                with m.State("access"):
+                    m.d.sync += runner.run.eq(1)  # The bus answers only out of reset.
+                    m.d.comb += bridge.serve.eq(running)
+                    with m.If(bridge.done):
+                        m.next = "open"
+
+                with m.State("answer"):
+                    send(bridge.reply, then="crc")
 
             with m.State("stop"):
                 m.d.sync += [runner.run.eq(0), source.eq(MonitorInput.NONE)]
@@ -130,6 +153,9 @@ class MonitorLink(wiring.Component):
                     m.next = "word"
                 with m.Else():
                     m.next = "status"
+                if bridge:
+                    with m.If(kind == PacketKind.REGISTERS):
+                        m.next = "answer"
 
             with m.State("identity"):
                 send(Const(int.from_bytes(identity, "little"), 8 * len(identity)), then="crc")

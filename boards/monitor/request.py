@@ -20,14 +20,26 @@ class RequestParser(wiring.Component):
 
     Its `kind` is REJECTED unless it is whole, and one of `bare` with no payload or of `with_samples` with
     some. The outputs hold until `enable` has been low and the next request begins.
+    With `registers`, it says when a packet `begins` and when it `takes` a byte, and a request for them is whole
+    if it `fits_registers`.
 
     Throughput: a byte in every other cycle. Latency: `sample` comes a cycle after its `address`.
     """
 
-    def __init__(self, bare: list[PacketKind], with_samples: list[PacketKind], family: Family) -> None:
+    def __init__(
+        self,
+        bare: list[PacketKind],
+        with_samples: list[PacketKind],
+        family: Family,
+        *,
+        registers: bool = False,
+    ) -> None:
+        self._registers = registers
         self._bare, self._with_samples, self._family = bare, with_samples, family
         ports = {"i": In(stream.Signature(SYMBOL, always_ready=True)), "enable": In(1), "done": Out(1)}
         ports |= {"kind": Out(8), "tag": Out(8), "samples": Out(range(MOST_SAMPLES + 1))}
+        if registers:
+            ports |= {"begins": Out(1), "takes": Out(1), "fits_registers": In(1)}
         super().__init__(ports | {"address": In(range(MOST_SAMPLES)), "sample": Out(8 * SAMPLE_BYTES)})
 
     def elaborate(self, platform: object) -> Module:
@@ -46,6 +58,8 @@ class RequestParser(wiring.Component):
             self.sample.eq(read.data),
             self.samples.eq(words - _OTHER_WORDS),
         ]
+        if self._registers:
+            m.d.comb += [self.begins.eq(crc.start), self.takes.eq(crc.valid)]
         with m.FSM():
             with m.State("hunt"), m.If(self.enable & self.i.valid & symbol.is_flag):
                 m.next = "begin"
@@ -76,7 +90,10 @@ class RequestParser(wiring.Component):
                     self.kind.matches(*self._bare),
                     self.kind.matches(*self._with_samples) & (words > _OTHER_WORDS),
                 )
-                with m.If(~(is_known & is_served & (place == 1) & crc.match_detected)):
+                is_served &= place == 1
+                if self._registers:
+                    is_served |= (self.kind == PacketKind.REGISTERS) & self.fits_registers
+                with m.If(~(is_known & is_served & crc.match_detected)):
                     m.d.sync += self.kind.eq(PacketKind.REJECTED)
                 m.next = "done"
 

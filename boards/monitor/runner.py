@@ -8,8 +8,10 @@ from iqflow.boards.monitor.radio_input import RadioInput
 from iqflow.boards.monitor.spec import MonitorShellSpec
 from iqflow.boards.radio.agc import samples
 from iqflow.boards.shell.fetcher import Fetcher, transfers
+from iqflow.boards.shell.register_bridge import core_ports
 from iqflow.boards.shell.runner import synchronized
 from iqflow.hw.family import Family
+from iqflow.hw.rtl.axi_lite import axi_lite_ports
 from iqflow.hw.rtl.pipeline import delay, register
 from iqflow.quant.monitor.spec import SAMPLE_BITS
 
@@ -47,7 +49,7 @@ class MonitorRunner(wiring.Component):
         ports = {"control": In(CONTROL), "is_listening": Out(1), "has_dropped": Out(1)}
         if bits := spec.identity.radio_bits:
             ports |= {"radio_clk": In(1), "radio": In(samples(bits))}
-        super().__init__(ports)
+        super().__init__(ports | axi_lite_ports(spec.address_bits))
 
     @staticmethod
     def radio_latency(family: Family) -> int:
@@ -75,6 +77,7 @@ class MonitorRunner(wiring.Component):
             o_m_axis_tvalid=words.valid,
             i_m_axis_tready=words.ready,
             o_m_axis_tlast=words.payload.last,
+            **core_ports(self),
         )
 
         taken, held = synchronized(m, link.word.taken, "taken"), Signal(33, reset_less=True)

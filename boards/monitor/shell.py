@@ -6,7 +6,7 @@ from amaranth.lib import wiring
 from iqflow.boards.monitor.link import MonitorLink
 from iqflow.boards.monitor.runner import MonitorRunner
 from iqflow.boards.monitor.spec import MonitorShellSpec
-from iqflow.boards.shell.shell import join_link_and_runner, shell_ports
+from iqflow.boards.shell.shell import add_register_bridge, join_link_and_runner, shell_ports
 
 
 class MonitorShell(wiring.Component):
@@ -25,6 +25,7 @@ class MonitorShell(wiring.Component):
         m.submodules.link = link = DomainRenamer("link")(MonitorLink(self._spec))
         m.submodules.runner = runner = MonitorRunner(self._spec)
         join_link_and_runner(m, self, link, runner)
+        add_register_bridge(m, link, runner, self._spec.address_bits, self._spec.family)
         m.d.comb += self.leds.eq(
             Cat(link.control.run, runner.is_listening, link.activity, runner.has_dropped, link.events)
         )

@@ -21,6 +21,7 @@ class MonitorShellSpec:
     rate: Fraction  # In samples per clock.
     cycles_per_bit: float
     identity: Identity
+    address_bits: int = 0  # Of the monitor's AXI4-Lite port, if it has one.
 
 
 def monitor_digest(program: Program, sheet: MonitorSheet) -> bytes:
@@ -36,4 +37,6 @@ def plan_monitor_shell(
     digests = hashlib.sha256(model).digest()[:8], monitor_digest(program, sheet)
     identity = Identity(*digests, frame_bytes=0, classes=len(program.classes), radio_bits=radio_bits)
     cycles_per_bit = board.link_mhz * 1e6 / board.baud
-    return MonitorShellSpec(sheet.top, board.family, sheet.samples_per_clock, cycles_per_bit, identity)
+    return MonitorShellSpec(
+        sheet.top, board.family, sheet.samples_per_clock, cycles_per_bit, identity, sheet.address_bits
+    )

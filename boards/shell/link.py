@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from iqflow.boards.protocol import CRC_BYTES, HEADER_BYTES, REPLY, VERSION, PacketKind
 from iqflow.boards.shell.packets import Escaper, Unescaper, send_word
+from iqflow.boards.shell.register_bridge import BRIDGE, MOST_PAYLOAD_BYTES
 from iqflow.boards.shell.runner import RunnerMode, control, synchronized
 from iqflow.boards.shell.spec import ShellSpec
 from iqflow.boards.shell.uart import UartReceiver, UartTransmitter
@@ -32,6 +33,7 @@ class HostLink(wiring.Component):
                 "passed": Out(1),
                 "failed": Out(1),
                 "activity": Out(1),  # Changes with each good request.
+                **({"bridge": Out(BRIDGE)} if spec.address_bits else {}),
             }
         )
 
@@ -50,13 +52,21 @@ class HostLink(wiring.Component):
         job, restart, is_settled = self._restarter(m)
 
         frame_bytes = spec.identity.frame_bytes
-        too_long = frame_bytes + CRC_BYTES + 1
+        bridge = self.bridge if spec.address_bits else None
+        too_long = max(frame_bytes, MOST_PAYLOAD_BYTES if bridge else 0) + CRC_BYTES + 1
         count = Signal(signed(too_long.bit_length() + 1))  # Of the payload, so the header's is negative.
-        kind, tag, is_known, is_storing = Signal(3), Signal(8, reset_less=True), Signal(), Signal()
+        kind, tag, is_known, is_storing = (
+            Signal(4 if bridge else 3),
+            Signal(8, reset_less=True),
+            Signal(),
+            Signal(),
+        )
         replies = self._reply_fields()
         index, was_last = Signal(range(max(len(fields) for fields in replies.values()) // 8)), Signal()
         m.d.comb += [runner.address.eq(count), runner.byte.eq(received.payload.byte)]
         m.d.comb += crc.data.eq(sent.payload.byte)
+        if bridge:
+            m.d.comb += [bridge.byte.eq(received.payload.byte)]
 
         def start(new: RunnerMode) -> None:
             m.d.sync += [job.eq(new), restart.eq(1)]
@@ -77,7 +87,7 @@ class HostLink(wiring.Component):
                 # The restart clears what is left of the result.
                 start(RunnerMode.RADIO if spec.radio else RunnerMode.FRAME)
 
-        with m.FSM():
+        with m.FSM() as fsm:
             with m.State("boot"), m.If(is_settled & tested):
                 go_idle()
 
@@ -113,6 +123,8 @@ class HostLink(wiring.Component):
                 is_whole = Mux(
                     kind == PacketKind.CLASSIFY, count == frame_bytes + CRC_BYTES, count == CRC_BYTES
                 )
+                if bridge:
+                    is_whole = Mux(kind == PacketKind.REGISTERS, bridge.is_whole, is_whole)
                 m.next = "open"
                 with m.If(is_known & is_whole & crc.match_detected):
                     m.d.sync += self.activity.eq(~self.activity)
@@ -126,8 +138,19 @@ class HostLink(wiring.Component):
                         with m.Case(PacketKind.LISTEN):
                             m.d.sync += runner.wanted.eq(1)
                             m.next = "compute"
+                        if bridge:
+                            with m.Case(PacketKind.REGISTERS):
+                                m.next = "access"
+                    if bridge:
+                        m.d.comb += bridge.forget.eq(kind != PacketKind.REGISTERS)
                 with m.Else():
                     m.d.sync += kind.eq(PacketKind.REJECTED)
+
+            if bridge:
+                with m.State("access"):
+                    m.d.comb += bridge.serve.eq(is_settled)
+                    with m.If(bridge.done):
+                        m.next = "open"
 
             with m.State("test"), m.If(is_settled & tested):
                 m.next = "open"
@@ -181,6 +204,8 @@ class HostLink(wiring.Component):
                 with m.If(sent.ready):
                     go_idle()
 
+        if bridge:
+            m.d.comb += [bridge.begins.eq(crc.start), bridge.valid.eq(crc.valid & fsm.ongoing("receive"))]
         with m.If(is_settled & tested & (job == RunnerMode.SELF_TEST)):
             m.d.sync += [self.passed.eq(runner.passed), self.failed.eq(~runner.passed)]
         return m
@@ -194,6 +219,7 @@ class HostLink(wiring.Component):
             PacketKind.IDENTIFY: Const(int.from_bytes(identity, "little"), 8 * len(identity)),
             PacketKind.SELF_TEST: Cat(verdict, runner.cycles, runner.interval),
             **({PacketKind.LISTEN: runner.stamp.as_value()} if spec.radio else {}),
+            **({PacketKind.REGISTERS: self.bridge.reply} if spec.address_bits else {}),
         }
 
     def _restarter(self, m: Module) -> tuple[Signal, Signal, Signal]:

@@ -11,7 +11,9 @@ from amaranth.lib.wiring import In, Out
 from iqflow.boards.radio.agc import samples
 from iqflow.boards.radio.front_end import STAMP, FrontEnd
 from iqflow.boards.shell.fetcher import Fetcher, countdown, transfers
+from iqflow.boards.shell.register_bridge import core_ports
 from iqflow.boards.shell.spec import SIGNATURE_TAPS, ShellSpec
+from iqflow.hw.rtl.axi_lite import axi_lite_ports
 from iqflow.hw.rtl.fifo import CreditFifo
 from iqflow.hw.rtl.pipeline import delay, delay_pulse, register
 
@@ -66,7 +68,7 @@ class Runner(wiring.Component):
         ports = {"control": In(control(spec)), "winner": Out(4), "has_dropped": Out(1)}
         if spec.radio:
             ports |= {"radio_clk": In(1), "radio": In(samples(spec.radio.gain.bits))}
-        super().__init__(ports)
+        super().__init__(ports | axi_lite_ports(spec.address_bits))
 
     def elaborate(self, platform: object) -> Module:
         m, spec, link = Module(), self._spec, self.control
@@ -89,6 +91,7 @@ class Runner(wiring.Component):
             i_m_axis_tready=results.ready,
             o_m_axis_tlast=results.payload.last,
             o_m_axis_tuser=winner,
+            **core_ports(self),
         )
         winner = winner[: (spec.identity.classes - 1).bit_length()]
         with m.If(results.valid & results.payload.last):
@@ -187,7 +190,8 @@ class Runner(wiring.Component):
         with m.If(~wanted):
             m.d.sync += has_kept.eq(0)
         m.d.comb += kept.i.valid.eq(valid & (is_keeping | (link.job == RunnerMode.FRAME)))
-        m.d.sync += stamps.ready.eq(valid & is_last)
+        # A loadable core shows a frame that it drops by a pulse of `tlast` alone.
+        m.d.sync += stamps.ready.eq(is_last if spec.is_loadable else valid & is_last)
         with m.If(delay_pulse(m, valid & is_last & is_keeping, 1, "stamping")):
             m.d.sync += link.stamp.eq(stamps.payload)
         return kept.o

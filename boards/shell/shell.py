@@ -6,8 +6,11 @@ from amaranth.lib.cdc import ResetSynchronizer
 from amaranth.lib.wiring import In, Out
 
 from iqflow.boards.shell.link import HostLink
+from iqflow.boards.shell.register_bridge import RegisterBridge
 from iqflow.boards.shell.runner import Runner
 from iqflow.boards.shell.spec import ShellSpec
+from iqflow.hw.family import Family
+from iqflow.hw.rtl.axi_lite import attach_axi_lite
 
 
 class Shell(wiring.Component):
@@ -26,6 +29,7 @@ class Shell(wiring.Component):
         m.submodules.link = link = DomainRenamer("link")(HostLink(self._spec))
         m.submodules.runner = runner = Runner(self._spec)
         join_link_and_runner(m, self, link, runner)
+        add_register_bridge(m, link, runner, self._spec.address_bits, self._spec.family)
         m.d.comb += self.leds.eq(
             Cat(link.passed, link.failed, link.activity, runner.has_dropped, runner.winner)
         )
@@ -55,3 +59,13 @@ def join_link_and_runner(
     if "radio_clk" in shell.signature.members:
         m.d.comb += [runner.radio_clk.eq(shell.radio_clk), runner.radio.valid.eq(shell.radio_valid)]
         m.d.comb += runner.radio.payload.eq(Cat(shell.radio_i, shell.radio_q))
+
+
+def add_register_bridge(
+    m: Module, link: wiring.Component, runner: wiring.Component, address_bits: int, family: Family
+) -> None:
+    """Lets the link reach the core's registers, if there are `address_bits`."""
+    if address_bits:
+        m.submodules.bridge = bridge = RegisterBridge(address_bits, family)
+        wiring.connect(m, link.bridge, bridge.link)
+        attach_axi_lite(m, bridge, runner)

@@ -45,6 +45,8 @@ class ShellSpec:
     identity: Identity
     self_test: SelfTest
     radio: Radio | None
+    address_bits: int = 0  # Of the core's AXI4-Lite port, if it has one.
+    is_loadable: bool = False
 
     @property
     def words_per_frame(self) -> int:
@@ -83,7 +85,17 @@ def plan_shell(
     )
     self_test = _plan_self_test(board.family, sheet, program, stimulus)
     cycles_per_bit = board.link_mhz * 1e6 / board.baud
-    return ShellSpec(sheet.top, board.family, sheet.input_bytes, cycles_per_bit, identity, self_test, radio)
+    return ShellSpec(
+        sheet.top,
+        board.family,
+        sheet.input_bytes,
+        cycles_per_bit,
+        identity,
+        self_test,
+        radio,
+        sheet.address_bits,
+        program.is_loadable,
+    )
 
 
 def _plan_self_test(

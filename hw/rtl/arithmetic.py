@@ -8,6 +8,7 @@ from amaranth import Const, Module, Mux, Shape, Signal, Value, signed
 from iqflow.common.integers import ceil_div
 from iqflow.hw.family import Family
 from iqflow.hw.plan.pipeline.units import Gain, GainKind
+from iqflow.hw.plan.weight_memory import by_lane as by_lane
 from iqflow.hw.plan.widths import Span, limbs, signed_bits, span_of, tile_limits
 from iqflow.hw.rtl.cells import dsp_multiply
 from iqflow.hw.rtl.pipeline import register
@@ -66,14 +67,6 @@ def tree(m: Module, terms: Sequence[Value], most_bits: int, reduction: Reduction
             for value in [*pairs, *level[2 * len(pairs) :]]
         ]
     return level[0]
-
-
-def by_lane(values: Ints, lanes: int) -> Ints:
-    """Returns per-channel values as (lanes, chunks, values). Lanes past the last channel repeat it."""
-    count = ceil_div(len(values), lanes)
-    return (
-        values[np.minimum(np.arange(count * lanes), len(values) - 1)].reshape(count, lanes, -1).swapaxes(0, 1)
-    )
 
 
 def constants(m: Module, values: Ints, lanes: int, valid: Value, name: str) -> list[Value]:

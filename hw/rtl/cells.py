@@ -18,6 +18,8 @@ from iqflow.hw.plan.engines.dsp_packing import CASCADE_BITS
 from iqflow.hw.rtl.pipeline import delay, fit, register
 from iqflow.hw.rtl.vendor.ecp5_memory import block_ram
 
+WEIGHTS = "weights"  # In the name of each module that holds nothing else.
+
 _OPEN_PINS = (
     "// The pins of a vendor's cell that are not in use stay open.\n// verilator lint_off PINMISSING\n"
 )
@@ -167,6 +169,15 @@ def copies(
     return [_instance(m, module, original.signature, f"{name}{index}") for index in range(count)]
 
 
+def weights_module(m: Module, platform: object, component: wiring.Component, name: str) -> Any:
+    """Returns the interface of a memory of parameters, which the Verilog keeps apart from the logic."""
+    if not isinstance(platform, Cells):
+        m.submodules[name] = component
+        return component
+    platform.repeated[module := f"{platform.scope}_{WEIGHTS}_{len(platform.repeated)}"] = component
+    return _instance(m, module, component.signature, name)
+
+
 def separately(
     m: Module,
     platform: object,
@@ -174,12 +185,16 @@ def separately(
     signature: wiring.Signature,
     inputs: object,
     name: str,
+    module: str | None = None,
 ) -> Any:
-    """Returns the interface of a component that is elaborated apart, and reused while its `inputs` stay."""
+    """Returns the interface of a component that is elaborated apart, and reused while its `inputs` stay.
+
+    The instance is `name`, and so is its `module` unless that is given.
+    """
     if not isinstance(platform, Cells):
         m.submodules[name] = part = make()
         return part
-    platform.separate[module := f"{platform.scope}_{name}"] = inputs, make
+    platform.separate[module := f"{platform.scope}_{module or name}"] = inputs, make
     return _instance(m, module, signature, name)
 
 

@@ -7,6 +7,13 @@ from typing import Any
 
 from iqflow.hw.family import Family
 from iqflow.hw.plan.pipeline.links import DownsizerSpec
+from iqflow.hw.plan.pipeline.loadable import (
+    LoadedAddUnit,
+    LoadedAffineUnit,
+    LoadedScaleUnit,
+    LoadedSearchUnit,
+    LoadedTableUnit,
+)
 from iqflow.hw.plan.pipeline.lookup import LookupUnit
 from iqflow.hw.plan.pipeline.memories import PickUnit, ReverseUnit, TableUnit
 from iqflow.hw.plan.pipeline.pairs import MaximumUnit, MultiplyUnit
@@ -22,6 +29,8 @@ from iqflow.hw.plan.pipeline.units import (
     ShiftUnit,
     Unit,
 )
+from iqflow.hw.rtl.loaded_gains import LoadedAdder, LoadedAffine, LoadedScaler
+from iqflow.hw.rtl.loaded_tables import LoadedSearch, LoadedTable
 from iqflow.hw.rtl.lookup import Lookup
 from iqflow.hw.rtl.mac_array import MacArray
 from iqflow.hw.rtl.pairs import StreamMaximum, StreamMultiplier
@@ -79,6 +88,11 @@ COMPONENTS: dict[type[Unit], ComponentBuilder] = {
     PickUnit: ComponentBuilder(Picker, "pick"),
     ReverseUnit: ComponentBuilder(Reverser, "reverse", takes_family=True),
     RecurrentUnit: ComponentBuilder(RecurrentCell, "cell", has_parts=True),
+    LoadedScaleUnit: ComponentBuilder(LoadedScaler, "scale"),
+    LoadedAffineUnit: ComponentBuilder(LoadedAffine, "affine"),
+    LoadedAddUnit: ComponentBuilder(LoadedAdder, "add", side_ports=("other",)),
+    LoadedSearchUnit: ComponentBuilder(LoadedSearch, "search", takes_family=True),
+    LoadedTableUnit: ComponentBuilder(LoadedTable, "table", takes_family=True),
 }
 
 

@@ -15,6 +15,7 @@ from iqflow.hw.rtl.framer import Framer
 from iqflow.hw.rtl.logits import LogitPort
 from iqflow.hw.rtl.pipeline import delay_pulse, register, shape_of
 from iqflow.hw.rtl.stage import add_stage
+from iqflow.hw.rtl.weight_ram import load_bus
 from iqflow.hw.rtl.width_converter import MultiPositionUpsizer, Upsizer
 
 Ports = dict[str, wiring.Member]
@@ -69,6 +70,7 @@ class Core(wiring.Component):
         `m_axis_tdata`, `m_axis_tvalid`, `m_axis_tready`, `m_axis_tlast`, `m_axis_tuser`: the logits and the
             winning class, on the last device.
         `linkN_tdata`, `linkN_tvalid`, `linkN_tready`: the words for FIFO N, if it is fed from another device.
+        `load`: the writes to a loadable design's RAMs. `RegisterCore` puts AXI4-Lite in its place.
 
     Throughput: one frame every `design.interval` cycles. Latency: `design.latency` cycles.
 
@@ -79,7 +81,15 @@ class Core(wiring.Component):
 
     def __init__(self, design: Design, part: int = 0) -> None:
         self._design, self._part = design, part
-        super().__init__(core_ports(design, part))
+        super().__init__(core_ports(design, part) | self._control_ports())
+
+    def _control_ports(self) -> Ports:
+        return {"load": In(load_bus(self._design.weight_map.bus))} if self._design.program.is_loadable else {}
+
+    def _control(self, m: Module, framer: Any, logits: LogitPort) -> Any:
+        """Connects the output port, and returns the bus that writes the weights, if they are loadable."""
+        self._attach(m, "m_axis", logits)
+        return getattr(self, "load", None)
 
     def elaborate(self, platform: object) -> Module:
         m, design = Module(), self._design
@@ -88,7 +98,10 @@ class Core(wiring.Component):
         writers: dict[int, Any] = {}
         if self._part == 0:
             m.submodules.framer = writers[0] = Framer(
-                design.program.input, design.input_bytes, design.credited(0)
+                design.program.input,
+                design.input_bytes,
+                design.credited(0),
+                tells_beginnings=design.program.is_loadable,
             )
             self._attach(m, "s_axis", writers[0])
         for index in here:
@@ -125,7 +138,10 @@ class Core(wiring.Component):
             if queue is design.logit_queue:
                 m.submodules.logits = logits = LogitPort(queue.link, design.family)
                 wiring.connect(m, fifo.o, logits.i)
-                self._attach(m, "m_axis", logits)
+                load = self._control(m, writers.get(0), logits)
+                for index in (index for index in here if design.plans[index].memories):
+                    m.d.comb += writers[index + 1].load.eq(load)
+                    load = writers[index + 1].load_onward
             else:
                 port = design.stages[reader].queues.index(queue)
                 wiring.connect(m, fifo.o, getattr(writers[reader + 1], f"i{port}"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from amaranth import Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -23,11 +24,19 @@ class Framer(wiring.Component):
         `tdata`, `tvalid`, `tready`, `tlast`: AXI4-Stream in. `tready` depends on registers alone.
         `o`: a chunk with the codes of each transfer.
         `freed`: a bit for each of `outlets`, which returns a credit of that FIFO.
+        `begins`: if it `tells_beginnings`, pulses a cycle after each frame's first transfer.
 
     Throughput: one transfer per cycle. Latency: one cycle, and one more if codes can saturate.
     """
 
-    def __init__(self, source: InputFormat, input_bytes: int, outlets: Sequence[Queue]) -> None:
+    def __init__(
+        self,
+        source: InputFormat,
+        input_bytes: int,
+        outlets: Sequence[Queue],
+        *,
+        tells_beginnings: bool = False,
+    ) -> None:
         self._source, self._bytes, self._outlets = source, input_bytes, outlets
         super().__init__(
             {
@@ -37,6 +46,7 @@ class Framer(wiring.Component):
                 "tlast": In(1),
                 "o": Out(chunks(shape_of(source.codes), input_bytes // source.code_bytes)),
                 "freed": In(len(outlets)),
+                **({"begins": Out(1)} if tells_beginnings else {}),
             }
         )
 
@@ -57,6 +67,11 @@ class Framer(wiring.Component):
             m.d.sync += [padding.eq(has_ended & ~ends_frame), cutting.eq(ends_frame & ~has_ended)]
         with m.Elif(self.tvalid & self.tlast):
             m.d.sync += cutting.eq(0)
+
+        if "begins" in self.signature.members:
+            m.d.sync += self.begins.eq(
+                sequencer.fire & sequencer.job.output(np.arange(transfers) == 0, "first")
+            )
 
         field = Shape(8 * source.code_bytes, source.signed)
         silence = Const(source.silence, field).replicate(self._bytes // source.code_bytes)

@@ -14,6 +14,7 @@ from iqflow.hw.rtl.engines.table import sums_of
 from iqflow.hw.rtl.line_buffer import operands
 from iqflow.hw.rtl.pipeline import chunks, delay_pulse, pack, register, shape_of
 from iqflow.hw.rtl.sequence import SequenceGenerator
+from iqflow.hw.rtl.weight_ram import WeightRams, load_port
 from iqflow.quant.ops import Pool, Reduction
 
 
@@ -64,6 +65,7 @@ class MacArray(wiring.Component):
     Ports:
         `i`: each step's operands, from a line buffer or a replay buffer.
         `o`: the sums, `fold.lanes` channels of each position per cycle.
+        `load`: writes the weights, if they are loadable.
 
     Throughput: one step per cycle. Latency: `unit.latency` cycles from a group's last `i.step` to its first
     chunk.
@@ -72,11 +74,16 @@ class MacArray(wiring.Component):
     def __init__(self, unit: ArrayUnit) -> None:
         self._unit = unit
         results = chunks(shape_of(unit.out), unit.positions * unit.lanes)
-        super().__init__({"i": In(operands(unit.nest)), "o": Out(results)})
+        super().__init__({"i": In(operands(unit.nest)), "o": Out(results), **load_port(unit.memories)})
 
     def elaborate(self, platform: object) -> Module:
         m, unit, nest = Module(), self._unit, self._unit.nest
-        sums = sums_of(Step(m, platform, unit.products, self.i.step, list(self.i.values), shape_of(unit.out)))
+        rams = (
+            WeightRams(m, platform, self.load, unit.memories, unit.products.family) if unit.memories else None
+        )
+        sums = sums_of(
+            Step(m, platform, unit.products, self.i.step, list(self.i.values), shape_of(unit.out), rams)
+        )
         if not unit.holds:
             m.d.comb += self.o.valid.eq(delay_pulse(m, self.i.step, unit.latency, "step"))
             m.d.comb += self.o.payload.eq(pack((value for row in sums for value in row), shape_of(unit.out)))

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 from amaranth import Cat, Module, Shape, Signal, Value
+from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
 from numpy.typing import NDArray
 
 from iqflow.hw.family import Family, Storage, Wrapper
 from iqflow.hw.plan.cost_features import LONGEST_SHIFT_REGISTER
-from iqflow.hw.rtl.cells import Cells
+from iqflow.hw.rtl.cells import Cells, weights_module
 from iqflow.hw.rtl.pipeline import register
 from iqflow.hw.rtl.sequence import count_up
 from iqflow.hw.rtl.vendor.ecp5_memory import read_blocks, read_halves
@@ -55,9 +57,33 @@ def read_weights(
     m: Module, platform: object, rows: Ints, bits: Ints, address: Value, family: Family, name: str
 ) -> Value:
     """Returns what `read_rom` does, but two cycles later, so that a block's slow output has its own cycle."""
-    if isinstance(platform, Cells) and (shape := family.registered_rom(len(rows))):
-        return read_blocks(m, platform, _bits(rows, bits), shape, address)
-    return register(m, read_rom(m, rows, bits, address, family, name, platform), name)
+    rom = weights_module(m, platform, WeightRom(rows, bits, family), f"{name}_rom")
+    m.d.comb += rom.address.eq(address)
+    return rom.row
+
+
+class WeightRom(wiring.Component):
+    """A weight ROM holds `rows` of fields, each of its `bits`.
+
+    Ports:
+        `address`, `row`: a read.
+
+    Throughput: one row per cycle. Latency: two cycles.
+    """
+
+    def __init__(self, rows: Ints, bits: Ints, family: Family) -> None:
+        self._rows, self._bits, self._family = rows, bits, family
+        width = int(np.broadcast_to(bits, rows.shape[1]).sum())
+        super().__init__({"address": In(range(len(rows))), "row": Out(width)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, rows, bits, family = Module(), self._rows, self._bits, self._family
+        if isinstance(platform, Cells) and (shape := family.registered_rom(len(rows))):
+            row = read_blocks(m, platform, _bits(rows, bits), shape, self.address)
+        else:
+            row = register(m, read_rom(m, rows, bits, self.address, family, "words", platform), "held")
+        m.d.comb += self.row.eq(row)
+        return m
 
 
 def read_tables(

@@ -15,6 +15,7 @@ from iqflow.hw.rtl.fifo import CreditFifo
 from iqflow.hw.rtl.pipeline import chunks, delay, delay_pulse, pack, register, shape_of, words
 from iqflow.hw.rtl.sequence import SequenceGenerator
 from iqflow.hw.rtl.unit import DatapathComponent
+from iqflow.hw.rtl.weight_ram import share_load
 from iqflow.hw.rtl.width_converter import Downsizer
 
 # Makes a unit's component, given how its side inputs are cut, and names it.
@@ -56,8 +57,13 @@ class RecurrentCell(DatapathComponent[RecurrentUnit]):
         begins, is_first = self._place(m, valid, 0, "input")
         for stream in unit.played_states:
             self._play(m, streams, stream, is_first)
-        for index, part in enumerate(unit.parts):
-            self._add(m, streams, part, f"part{index}", begins, is_first)
+        components = [
+            component
+            for index, part in enumerate(unit.parts)
+            for component in self._add(m, streams, part, f"part{index}", begins, is_first)
+        ]
+        if unit.memories:
+            share_load(m, self.load, components)
         result = streams[cell.op.states[cell.op.result].update]
         _drive(m, self.o, result.payload, result.valid)
         return m
@@ -92,7 +98,7 @@ class RecurrentCell(DatapathComponent[RecurrentUnit]):
 
     def _add(
         self, m: Module, streams: list[Any], part: CellPart, name: str, begins: Value, is_first: Value
-    ) -> None:
+    ) -> list[Any]:
         cell, lanes, first = self.unit.cell, self.unit.lanes, part.units[0]
         whole_words = DownsizerSpec(lanes, lanes, np.zeros(1, np.int64), np.full(1, lanes))
         components: list[Any] = []
@@ -116,6 +122,7 @@ class RecurrentCell(DatapathComponent[RecurrentUnit]):
         results = list(components[-1].o.payload)
         for index, stream in enumerate(part.results):
             _drive(m, streams[stream], results[index * lanes :][:lanes], components[-1].o.valid)
+        return components
 
 
 def _drive(m: Module, stream: Any, codes: Any, valid: Value) -> None:

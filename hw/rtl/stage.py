@@ -1,5 +1,6 @@
 """This module builds one stage from its plan."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,16 +12,23 @@ from amaranth.lib.wiring import In, Out
 
 from iqflow.hw.plan.pipeline.design import Design, PlacedStage, Queue
 from iqflow.hw.plan.pipeline.schedule import merge_steps, words_by_job
+from iqflow.hw.plan.weight_map import LoadBus
 from iqflow.hw.rtl.cells import separately
 from iqflow.hw.rtl.components import builder_for
 from iqflow.hw.rtl.flow_control import MidJobWaits, Sequencer
 from iqflow.hw.rtl.line_buffer import LineBuffer
 from iqflow.hw.rtl.pipeline import chunks, delay_pulse, pack, register, shape_of, words
 from iqflow.hw.rtl.tap_line import TapLine
+from iqflow.hw.rtl.weight_ram import decode_load, load_bus, share_load
 from iqflow.hw.rtl.width_converter import Downsizer
+from iqflow.quant.program import Stage
+
+_LONGEST_NAME = 40
 
 
-def stage_signature(placed: PlacedStage, outlets: Sequence[Queue]) -> wiring.Signature:
+def stage_signature(
+    placed: PlacedStage, outlets: Sequence[Queue], bus: LoadBus | None = None
+) -> wiring.Signature:
     """Returns the ports of a `FusedStage`."""
     plan, links = placed.plan, [queue.link for queue in placed.queues]
     return wiring.Signature(
@@ -32,6 +40,7 @@ def stage_signature(placed: PlacedStage, outlets: Sequence[Queue]) -> wiring.Sig
             "fire": Out(1),
             "turn": In(1),
             "finished": Out(1),
+            **({"load": In(load_bus(bus)), "load_onward": Out(load_bus(bus))} if bus else {}),
         }
     )
 
@@ -42,12 +51,24 @@ def add_stage(m: Module, platform: object, design: Design, index: int) -> Any:
     takes_turns = any(turn[0] == index for turn in design.turns)
     # Priming must never hold up the first frame.
     primes = bool(nest and nest.fold.tapped and nest.walk.pad_left <= design.earliest_steps[index])
-    make = partial(FusedStage, placed, outlets, takes_turns=takes_turns, primes=primes)
+    bus, first_ram = None, 0
+    if placed.plan.memories:
+        bus, first_ram = design.weight_map.bus, design.weight_map.first_rams[index]
+    make = partial(
+        FusedStage, placed, outlets, takes_turns=takes_turns, primes=primes, bus=bus, first_ram=first_ram
+    )
     # All that the stage reads. Its times are left out, since they move with every stage before it.
     queues = [(queue.link, queue.depth) for queue in placed.queues]
     credits = [(outlet.words_begun, outlet.credits) for outlet in outlets]
-    inputs = placed.plan, placed.buffer_rows, queues, credits, takes_turns, primes
-    return separately(m, platform, make, stage_signature(placed, outlets), inputs, f"stage{index}")
+    inputs = placed.plan, placed.buffer_rows, queues, credits, takes_turns, primes, bus, first_ram
+    signature, module = stage_signature(placed, outlets, bus), stage_module(index, placed.plan.stage)
+    return separately(m, platform, make, signature, inputs, f"stage{index}", module)
+
+
+def stage_module(index: int, stage: Stage) -> str:
+    """Returns the name of a stage's module, after the core's prefix: its number, and its layers'."""
+    layers = re.findall(r"[A-Za-z0-9]+", stage.nodes[0] if stage.nodes else stage.name)
+    return "_".join([f"stage{index}", *layers])[:_LONGEST_NAME].rstrip("_")
 
 
 class FusedStage(wiring.Component):
@@ -64,6 +85,8 @@ class FusedStage(wiring.Component):
         `fire`: high in the cycles in which the stage does a step.
         `finished`: pulses after a frame's last step.
         `turn`: with `takes_turns`, each frame but the first waits for a pulse of it.
+        `load`, `load_onward`: with a `bus`, the writes to its RAMs from `first_ram` on, and all writes a
+            cycle later, for the next stage.
 
     Throughput: one frame every `placed.plan.cycles` cycles. Latency: that of the line buffer or the merge,
     plus each unit's; `placed.timing` has the cycle of every chunk.
@@ -76,10 +99,13 @@ class FusedStage(wiring.Component):
         *,
         takes_turns: bool = False,
         primes: bool = False,
+        bus: LoadBus | None = None,
+        first_ram: int = 0,
     ) -> None:
+        self._bus, self._first_ram = bus, first_ram
         self._placed, self._outlets, self._takes_turns, self._primes = placed, outlets, takes_turns, primes
         self._links = tuple(queue.link for queue in placed.queues)
-        super().__init__(stage_signature(placed, outlets))
+        super().__init__(stage_signature(placed, outlets, bus))
 
     def source(self, index: int) -> Any:
         """Returns the port of the source `index`."""
@@ -89,6 +115,7 @@ class FusedStage(wiring.Component):
         m, plan = Module(), self._placed.plan
         upstream = self._follow(m) if self._placed.follows else self._sequence(m)
         side_sources = iter(range(len(plan.stage.inputs), len(self._links)))
+        parts = []
         for index, unit in enumerate(plan.units):
             builder, sources = builder_for(unit), [next(side_sources) for _ in unit.side_inputs]
             part = builder.build(unit, plan.family, [self._links[source].downsizer for source in sources])
@@ -97,6 +124,9 @@ class FusedStage(wiring.Component):
             m.submodules[f"{builder.instance}{index}"] = part
             wiring.connect(m, upstream, part.i)
             upstream = part.o
+            parts.append(part)
+        if self._bus:
+            share_load(m, decode_load(m, self.load, self.load_onward, self._first_ram, plan.memories), parts)
         wiring.connect(m, upstream, wiring.flipped(self.o))
         return m
 

@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 from iqflow.hw.plan.pipeline.units import Unit
 from iqflow.hw.rtl.cells import copies
 from iqflow.hw.rtl.pipeline import chunks, shape_of
+from iqflow.hw.rtl.weight_ram import load_port
 
 Spec = TypeVar("Spec", bound=Unit)
 
@@ -21,6 +22,7 @@ class DatapathComponent(wiring.Component, Generic[Spec]):
     Ports:
         `i`: chunks of `unit.codes`.
         `o`: chunks of `unit.out`.
+        `load`: writes `unit.memories`, if there are any.
 
     Throughput: one chunk per cycle. Latency: `unit.latency` cycles.
     """
@@ -31,7 +33,7 @@ class DatapathComponent(wiring.Component, Generic[Spec]):
             "i": In(chunks(shape_of(unit.codes), unit.positions * unit.lanes)),
             "o": Out(chunks(shape_of(unit.out), unit.positions_out * unit.lanes)),
         }
-        super().__init__(ports | more)
+        super().__init__(ports | load_port(unit.memories) | more)
 
 
 class Replicated(DatapathComponent[Unit]):

@@ -7,11 +7,12 @@ from iqflow.boards.catalog import DEFAULT_BOARD
 from iqflow.common.files import PathLike
 from iqflow.flow.build import ModelOptions, write_design
 from iqflow.flow.load import Model
+from iqflow.flow.loadable import loadable_sheet, loading_method
 from iqflow.flow.planning import Goal, Planner
 from iqflow.hw.verilog import TOP, check_name
 from iqflow.monitoring.build import write_monitor
 from iqflow.monitoring.planning import plan_monitor, signals_to_follow
-from iqflow.text.build import build_text
+from iqflow.text.build import build_text, bus_lines
 from iqflow.text.monitor import monitor_build_text
 from iqflow.text.result import Result
 
@@ -38,6 +39,9 @@ def build(
     monitor: bool = False,
     signals: int | None = None,
     unknown: float | None = None,
+    loadable: bool = False,
+    shifts_only: bool = False,
+    registers: bool = False,
 ) -> Result:
     """Writes iqflow_top.v, model.onnx and build.json into `out`, and returns the latter.
 
@@ -54,16 +58,22 @@ def build(
 
     With `monitor` it also writes iqflow_monitor.v: a spectrum monitor around the core, which follows so many
     `signals` at once, by default 8. `rate` is then the receiver's, and `unknown` is as in `classify`.
+
+    With `registers` the core or monitor has an AXI4-Lite port. So has a `loadable` one, which also keeps its
+    parameters in RAM and is sized by the layers' declared widths, so that `weights` can give it another
+    model. With `shifts_only` that needs no multipliers to requantize, and takes only power-of-two scales.
     """
     check_name(name)
-    goal = Goal.parse(board, rate, latency, clock, pins, devices, fuse, overlap)
+    goal = Goal.parse(board, rate, latency, clock, pins, devices, fuse, overlap, registers or loadable)
     followed = signals_to_follow(monitor, signals, split_host, unknown)
-    options = ModelOptions(split_host, input_format, input_shape, input_rms, classes, length)
+    method = loading_method(loadable, shifts_only, split_host)
+    options = ModelOptions(split_host, input_format, input_shape, input_rms, classes, length, method)
     split = options.load(model, Path(out))
-    if followed:
-        monitor_plan = plan_monitor(split.core.program, goal, followed, unknown)
-        built = write_monitor(monitor_plan, split, goal, Path(out), name)
-        return Result(built.to_dict(), monitor_build_text(built, Path(out)))
-    design = Planner(split.core.program, goal).solution.design
-    built = write_design(design, split, goal, Path(out), name)
+    monitor_plan = plan_monitor(split.core.program, goal, followed, unknown) if followed else None
+    design = monitor_plan.classifier if monitor_plan else Planner(split.core.program, goal).solution.design
+    sheet = loadable_sheet(design, split, goal, options, unknown) if loadable else None
+    if monitor_plan:
+        built = write_monitor(monitor_plan, split, goal, Path(out), name, sheet)
+        return Result(built.to_dict(), "\n".join([monitor_build_text(built, Path(out)), *bus_lines(built)]))
+    built = write_design(design, split, goal, Path(out), name, loadable=sheet)
     return Result(built.to_dict(), build_text(built, design.program, Path(out)))

@@ -19,6 +19,7 @@ from iqflow.inference.live import LiveInput, classify_live
 from iqflow.inference.suitability import EXCERPT, warn_if_unsuited
 from iqflow.model.dc_offset import read_without_dc
 from iqflow.model.receiver.annotations import check_destination, write_timeline
+from iqflow.monitoring.weights import loaded
 from iqflow.quant.confidence import Confidence
 from iqflow.quant.host.running import WholeModel
 from iqflow.text.result import Result
@@ -45,6 +46,7 @@ def classify(
     length: int | None = None,
     dc_removal: bool = True,
     unknown: float | None = None,
+    weights: "Model | None" = None,
 ) -> Result:
     """Classifies the bursts in `file`, `on` the "golden" model, the simulated "rtl", or a board's port.
 
@@ -65,13 +67,14 @@ def classify(
 
     The file "-" is a pipe on standard input, by default of cu8. A board gets as many of its frames as the
     link carries, and the rest are skipped. The port "shell" is a simulated board. `baud` is by default the
-    build's, and `timeout` is how many seconds one frame may take, by default 5.
+    build's, and `timeout` is how many seconds one frame may take, by default 5. `weights` is a model to load
+    into a loadable build first.
     """
     on, is_live = os.fspath(on), os.fspath(file) == "-"
     check_backend("classify", on, baud, timeout)
     if is_live and logits:
         raise InputError("a pipe may never end, so its logits cannot be kept; record it to a file first")
-    built = _build_folder(model, is_described=bool(classes or input_format or length))
+    built = loaded(_build_folder(model, is_described=bool(classes or input_format or length)), weights)
     whole = (
         built.whole_model(with_head=level != "codes")
         if built

@@ -32,13 +32,14 @@ def monitor(
     baud: int | None = None,
     timeout: float | None = None,
     unknown: float | None = None,
+    weights: "Model | None" = None,
 ) -> Result:
     """Finds and names the signals in `source`, `on` the "golden" model, the simulated "rtl" or a board.
 
     `model` is what `build` takes, or a build folder, and `signals` is how many are followed at once.
     `source` is a recording, or "-" for a pipe, by default of cu8. `format` and `sample_rate` override the
     file's. The samples become 12-bit codes after `gain` decibels, by default none unless they need it.
-    `unknown` is as in `classify`.
+    `unknown` and `weights` are as in `classify`.
 
     A board is its serial port, or "shell" for a simulated one, and takes a build folder. `baud` and `timeout`
     are as in `classify`. The source "radio" is the board's own, whose losses are "dropped_samples".
@@ -50,7 +51,7 @@ def monitor(
     if out is not None:
         check_destination(Path(out), Path(source))
     rate = None if sample_rate is None else parse_sample_rate(sample_rate)
-    backend = MonitorBackend.open(model, os.fspath(on), signals, baud, timeout, unknown)
+    backend = MonitorBackend.open(model, os.fspath(on), signals, baud, timeout, unknown, weights)
     samples = backend.open_source(os.fspath(source), format, gain)
     capture = samples.capture if samples else None
     rate = rate or (capture.sample_rate if capture else None)

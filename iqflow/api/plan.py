@@ -7,6 +7,7 @@ import msgspec
 from iqflow.boards.catalog import DEFAULT_BOARD
 from iqflow.flow.build import ModelOptions
 from iqflow.flow.load import Model
+from iqflow.flow.loadable import loading_method
 from iqflow.flow.planning import Goal, Planner
 from iqflow.flow.prediction import predict_design
 from iqflow.hw.monitor_sheet import MonitorSheet
@@ -35,11 +36,21 @@ def plan(
     length: int | None = None,
     monitor: bool = False,
     signals: int | None = None,
+    loadable: bool = False,
+    shifts_only: bool = False,
+    registers: bool = False,
 ) -> Result:
     """Predicts the design that `build` makes with these arguments, with its reasons and alternatives."""
-    goal = Goal.parse(board, rate, latency, clock, pins, devices, fuse, overlap)
+    goal = Goal.parse(board, rate, latency, clock, pins, devices, fuse, overlap, registers or loadable)
     followed = signals_to_follow(monitor, signals, split_host)
-    options = ModelOptions(split_host, input_format, input_shape, input_rms, length=length)
+    options = ModelOptions(
+        split_host,
+        input_format,
+        input_shape,
+        input_rms,
+        length=length,
+        loadable=loading_method(loadable, shifts_only, split_host),
+    )
     program = options.load(model).core.program
     if followed:
         sheet = MonitorSheet.of(plan_monitor(program, goal, followed), MONITOR_TOP)

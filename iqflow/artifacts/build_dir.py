@@ -26,6 +26,7 @@ from iqflow.boards.flow.bitstream import BITSTREAMS
 from iqflow.common.errors import InputError
 from iqflow.common.files import json_bytes, read_bytes, write_together
 from iqflow.hw.datasheet import Datasheet
+from iqflow.hw.registers import Write
 from iqflow.model.train_record import TRAIN_JSON, TrainingScores
 from iqflow.quant.host.running import WholeModel
 from iqflow.quant.program import Program
@@ -71,6 +72,15 @@ def content_of(path: Path) -> bytes | None:
 
 
 @dataclass(frozen=True, eq=False)
+class LoadedWeights:
+    """Another model for a loadable build: its hash, the writes that load it, and the build without it."""
+
+    model_sha256: str
+    writes: list[Write]
+    original: "BuildFolder"
+
+
+@dataclass(frozen=True, eq=False)
 class BuildFolder:
     """An opened build folder, whose build.json, model and stages have been checked against each other."""
 
@@ -79,6 +89,7 @@ class BuildFolder:
     program: Program
     verilog: str  # As it is now, edited or not.
     monitor_verilog: str | None = None
+    loaded: LoadedWeights | None = None  # With it, `program` and a monitor's parameters are that model's.
 
     @classmethod
     def open(cls, path: Path) -> "BuildFolder":
@@ -114,6 +125,16 @@ class BuildFolder:
                 "use `iqflow classify`, which runs the host's part too, or build a model that fits whole"
             )
         return built
+
+    @property
+    def as_built(self) -> "BuildFolder":
+        """Returns the build with its own model."""
+        return self.loaded.original if self.loaded else self
+
+    @property
+    def writes(self) -> list[Write]:
+        """Returns the writes after which the Verilog runs `program`."""
+        return self.loaded.writes if self.loaded else []
 
     @property
     def board(self) -> str:

@@ -18,6 +18,7 @@ from iqflow.boards.flow.timing import CellLimit
 from iqflow.common.bounds import Count, Cycle, Megahertz, Positive, Share
 from iqflow.hw.datasheet import Datasheet, FifoSheet, StageSheet
 from iqflow.hw.monitor_sheet import MonitorSheet
+from iqflow.hw.plan.folding import Fold
 from iqflow.hw.plan.resources import Resources
 from iqflow.quant.agreement import Agreement
 from iqflow.quant.program import Program
@@ -131,6 +132,26 @@ class PredictedCycles(Schema, frozen=True):
     latency_cycles: Cycle
 
 
+class FixedDesign(Schema, frozen=True):
+    """The planner's figures for the same request with the weights built in."""
+
+    estimated: Usage
+    predicted: PredictedCycles
+
+
+class Loadable(Schema, frozen=True, kw_only=True):
+    """What `iqflow weights` needs to know of a loadable core, and what being loadable costs."""
+
+    layout: Annotated[int, Meta(ge=0, lt=1 << 32)]  # The register of that name.
+    words: Count
+    folds: list[tuple[Fold, ...]]  # Each stage's.
+    shifts_only: bool
+    input_format: str | None  # These three are the build's options, which a new model needs too.
+    length: Positive | None
+    unknown: float | None
+    fixed: FixedDesign | None  # None if the model has none, as when its weights are all zero.
+
+
 class Build(ResultFile, frozen=True, kw_only=True):
     """build.json: the core's interface, its datasheet and the planner's estimates."""
 
@@ -167,12 +188,22 @@ class Build(ResultFile, frozen=True, kw_only=True):
     fifos: list[FifoSheet]
     sha256: dict[str, str]  # Of each file that the build wrote, by its name.
     monitor: MonitorSheet | None = None  # With it, the other keys are those of the monitor's classifier.
+    address_bits: Annotated[int, Meta(ge=0, le=32)] = 0  # Of the AXI4-Lite port, if there is one.
+    loadable: Loadable | None = None
 
     @property
     def sheet(self) -> Datasheet:
         """Returns the part that testbenches need."""
         interval, latency = self.predicted.interval_cycles, self.predicted.latency_cycles
-        return Datasheet(self.top, self.input_bytes, interval, latency, tuple(self.stages), tuple(self.fifos))
+        return Datasheet(
+            self.top,
+            self.input_bytes,
+            interval,
+            latency,
+            tuple(self.stages),
+            tuple(self.fifos),
+            self.address_bits,
+        )
 
 
 class Accuracy(Measurement, frozen=True, kw_only=True):
@@ -247,6 +278,7 @@ class Simulation(Measurement, frozen=True, kw_only=True):
     fifo_peaks: tuple[Count, ...] | None
     winners: dict[str, Count] = {}  # The frames of each class, by the RTL's logits and any host's tail.
     monitor: MonitorSimulation | None = None  # Its mismatches are included too.
+    weights_sha256: str | None = None  # Of the model that was loaded first, if any was.
 
     @property
     def rtl_mismatches(self) -> int:

@@ -59,6 +59,7 @@ UNKNOWN = Argument(
     "a factor on the odds of unknown: 0 for never, 10 for readily (default: 1)",
     type=float,
 )
+WEIGHTS = Argument("--weights", "MODEL", "for a loadable build: load this model first")
 BAUD = Argument("--baud", "N", "of the serial port (default: the build's)", type=int)
 TIMEOUT = Argument(
     "--timeout", "SECONDS", "how long the board may take over one request (default: 5)", type=float

@@ -1,6 +1,7 @@
 """The commands that take a model to Verilog and to a bitstream."""
 
 from iqflow.cli.command import (
+    BAUD,
     BOARD,
     CLASSES,
     FOLDER,
@@ -12,7 +13,9 @@ from iqflow.cli.command import (
     MODEL,
     OUT,
     SIGNALS,
+    TIMEOUT,
     UNKNOWN,
+    WEIGHTS,
     Argument,
     Command,
     switch,
@@ -39,6 +42,11 @@ _STRUCTURE = (
     _SPLIT_HOST,
 )
 _MONITOR = switch("--monitor", "a spectrum monitor around the model; --rate is then the receiver's"), SIGNALS
+_BUS = (
+    switch("--loadable", "keep the parameters in RAM, so that `iqflow weights` can replace them"),
+    switch("--shifts-only", "with --loadable: smaller, but only for models whose scales are powers of two"),
+    switch("--registers", "add the AXI4-Lite port that a loadable design has anyway"),
+)
 _INPUT = Argument("--input", "FILE", "simulate on this capture, not on generated frames")
 
 COMMANDS = (
@@ -90,7 +98,7 @@ COMMANDS = (
         "plan",
         "plan",
         "show the design that build would make, and why",
-        (MODEL, *_GOAL, *_STRUCTURE, *_MONITOR, INPUT_FORMAT, INPUT_RMS, LENGTH),
+        (MODEL, *_GOAL, *_STRUCTURE, *_MONITOR, *_BUS, INPUT_FORMAT, INPUT_RMS, LENGTH),
         "default --rate 1/32",
     ),
     Command(
@@ -102,6 +110,7 @@ COMMANDS = (
             *_GOAL,
             *_STRUCTURE,
             *_MONITOR,
+            *_BUS,
             UNKNOWN,
             CLASSES,
             INPUT_FORMAT,
@@ -111,6 +120,22 @@ COMMANDS = (
             OUT,
         ),
         "default --rate 2.4MS/s --latency 10us -o out",
+    ),
+    Command(
+        "weights",
+        "weights",
+        "turn a model into the writes that load it into a loadable build",
+        (
+            FOLDER,
+            MODEL,
+            Argument("-o --out", "FILE", "gets an ADDRESS VALUE in hexadecimal on each line"),
+            Argument(
+                "--on", "PORT", "load it into the board on this serial port, or shell for a simulated one"
+            ),
+            BAUD,
+            TIMEOUT,
+        ),
+        "out retrained.onnx -o weights.txt",
     ),
     Command(
         "tune",
@@ -141,6 +166,7 @@ COMMANDS = (
             LEVEL,
             switch("--netlist", "synthesize, and simulate the netlist too, on the first few frames"),
             switch("--waves", "write waves.fst: three frames, from the first wrong one if there is one"),
+            WEIGHTS,
         ),
         "out --frames 1000",
     ),

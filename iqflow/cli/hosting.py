@@ -1,6 +1,6 @@
 """The commands that deal with boards."""
 
-from iqflow.cli.command import BAUD, FOLDER, TIMEOUT, Argument, Command, switch
+from iqflow.cli.command import BAUD, FOLDER, TIMEOUT, WEIGHTS, Argument, Command, switch
 
 _PORT = Argument("port", "PORT", "a serial port, or shell for a simulated board")
 
@@ -27,7 +27,7 @@ COMMANDS = (
         "probe",
         "probe",
         "check a board's model, and run its self-test",
-        (FOLDER, _PORT, BAUD, TIMEOUT),
+        (FOLDER, _PORT, WEIGHTS, BAUD, TIMEOUT),
         "out /dev/ttyUSB0",
     ),
     Command(
@@ -38,6 +38,7 @@ COMMANDS = (
             FOLDER,
             _PORT,
             Argument("--frames", "N", "how many (default: until Ctrl-C)", type=int),
+            WEIGHTS,
             BAUD,
             TIMEOUT,
         ),

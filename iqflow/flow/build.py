@@ -16,7 +16,7 @@ from iqflow.artifacts.build_dir import (
     digest,
 )
 from iqflow.artifacts.rewrite import write_build
-from iqflow.artifacts.schemas import Build, PredictedCycles, Usage
+from iqflow.artifacts.schemas import Build, Loadable, PredictedCycles, Usage
 from iqflow.common.errors import InputError
 from iqflow.common.files import read_bytes
 from iqflow.common.progress import log
@@ -28,7 +28,9 @@ from iqflow.hw.plan.cost.model import design_cost
 from iqflow.hw.plan.cost.traffic import buffer_bits, design_traffic
 from iqflow.hw.plan.pipeline.design import Design
 from iqflow.hw.verilog import TOP, core_verilog, part_verilog
+from iqflow.quant.capacity import Method
 from iqflow.quant.host.split import Split
+from iqflow.quant.loadable.fitting import fit_into
 from iqflow.quant.program import Program, stated_rms
 from iqflow.quant.storage import dump_program
 
@@ -43,16 +45,24 @@ class ModelOptions:
     input_rms: float | None
     classes: Sequence[str] | None = None
     length: int | None = None
+    loadable: Method | None = None
 
     def load(self, model: Model, out: Path | None = None) -> Split:
         """Returns the compiled model. Refuses one that a build into `out` would overwrite with another."""
         if not isinstance(model, str | os.PathLike):
-            return self._compile(model)
+            return self._checked(self._compile(model))
         source = find_model(model)
         options = self._with_recorded(source.parent) if source.parent == Path(model) else self
         split = options._compile(source)
         if out:
             _protect(source, out, split)
+        return self._checked(split)
+
+    def _checked(self, split: Split) -> Split:
+        """Refuses a model that its own loadable core could not hold."""
+        if self.loadable:
+            flag = "--shifts-only" if self.loadable is Method.SHIFT else "--loadable"
+            fit_into(split.core.program, split.core.program, f"leave {flag} out")
         return split
 
     def _compile(self, model: Model) -> Split:
@@ -64,6 +74,7 @@ class ModelOptions:
             input_shape=self.input_shape,
             input_rms=self.input_rms,
             length=self.length,
+            loadable=self.loadable,
         )
 
     def _with_recorded(self, folder: Path) -> "ModelOptions":
@@ -86,6 +97,7 @@ def write_design(
     folder: Path,
     top: str = TOP,
     monitor: tuple[MonitorSheet, str] | None = None,
+    loadable: Loadable | None = None,
 ) -> Build:
     """Generates the Verilog of `design` as module `top`, writes the build folder, and returns build.json.
 
@@ -94,7 +106,7 @@ def write_design(
     log.info("generating Verilog for %d stages with %d multipliers", len(design.plans), design.multipliers)
     program, sheet = design.program, Datasheet.of(design, top)
     files = {
-        VERILOG: core_verilog(design, top).encode(),
+        VERILOG: core_verilog(design, top, digest(split.core.onnx)).encode(),
         **_model_files(split),
         PROGRAM: dump_program(program),
         **{f"{module}.v": text.encode() for module, text in part_verilog(design, top).items()},
@@ -132,6 +144,8 @@ def write_design(
         fifos=list(sheet.fifos),
         sha256={name: digest(content) for name, content in files.items()},
         monitor=monitor[0] if monitor else None,
+        address_bits=design.address_bits,
+        loadable=loadable,
     )
     write_build(folder, build, files)
     if warning := level_warning(build, program):

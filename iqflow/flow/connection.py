@@ -116,8 +116,9 @@ def talking_to(
                 f"the board on {client.port.name} has a spectrum monitor loaded, which takes no frames; "
                 "use `iqflow monitor DIR SOURCE --on PORT` with its folder, or load a bare core's bitstream"
             )
-        if client.identity.program != program_digest(program):
+        if client.identity.program != program_digest(built.as_built.program if built else program):
             raise _other_model(client)
+        _settle_weights(client, built)
         yield client
 
 
@@ -126,17 +127,35 @@ def talking_to_monitor(
     port: str, built: BuildFolder, baud: int | None, timeout: float | None, radio: Ints | None = None
 ) -> Iterator[MonitorClient]:
     """Yields the board on `port`, which must have the folder's monitor. `radio` is `emulated_monitor`'s."""
-    assert built.build.monitor
+    sheet = built.as_built.build.monitor
+    assert sheet
     with _connected(port, built, partial(emulated_monitor, radio=radio), baud, timeout) as client:
         monitor = MonitorClient(client)
-        if client.identity.program != monitor_digest(built.program, built.build.monitor):
+        if client.identity.program != monitor_digest(built.as_built.program, sheet):
             if client.identity.model != hashlib.sha256(read_bytes(built.path / MODEL)).digest()[:8]:
                 raise _other_model(client)
             raise InputError(
                 f"the board on {client.port.name} has a monitor of this model, but for other --signals or "
                 "another --rate; load this one with `iqflow program`, or give its folder"
             )
+        _settle_weights(client, built)
         yield monitor
+
+
+def _settle_weights(client: Client, built: BuildFolder | None) -> None:
+    """Loads the weights that were asked for, or else makes sure that a loadable board has the build's own."""
+    if not (built and built.build.loadable):
+        return
+    registers = client.registers
+    present = None if registers.read("status") else registers.model_hash
+    if built.loaded and present != built.loaded.model_sha256[:16]:
+        registers.load(built.loaded.writes)
+    elif not built.loaded and present != built.build.sha256[MODEL][:16]:
+        state = f"the weights of another model (SHA-256 {present}…)" if present else "a load that never ended"
+        raise InputError(
+            f"the board on {client.port.name} has {state}; give the model with --weights, or go back to the "
+            f"build's own with `iqflow weights {built.path} {built.path} --on {client.port.name}`"
+        )
 
 
 @contextmanager
@@ -153,7 +172,7 @@ def _connected(
                 raise InputError(
                     "the simulated shell needs a build folder; run `iqflow build`, and give that"
                 )
-            port, timeout = stack.enter_context(simulate(built)).port, timeout or _SIMULATOR_TIMEOUT
+            port, timeout = stack.enter_context(simulate(built.as_built)).port, timeout or _SIMULATOR_TIMEOUT
         elif built:
             warn_of_old_timing(built)
         if baud is None:
@@ -170,7 +189,10 @@ def _other_model(client: Client) -> InputError:
 
 def emulated(built: BuildFolder, noise: Noise | None = None) -> AbstractContextManager[SimulatedBoard]:
     """Returns a context that simulates a build's core in its shell."""
-    return simulated_board(built.verilog, shell_for(built, _board_with_pins(built)), noise=noise)
+    spec = shell_for(built, _board_with_pins(built))
+    if spec.is_loadable:
+        spec = replace(spec, cycles_per_bit=_SIMULATED_BIT_CYCLES)
+    return simulated_board(built.verilog, spec, noise=noise)
 
 
 def emulated_monitor(

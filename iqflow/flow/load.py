@@ -14,6 +14,7 @@ from iqflow.common.progress import log
 from iqflow.common.units import parse_rms
 from iqflow.model.catalog import shipped_model, shipped_names
 from iqflow.model.train_record import TRAINED_MODEL
+from iqflow.quant.capacity import Method
 from iqflow.quant.compiler import Compiled, compile_model
 from iqflow.quant.host.split import Split, split_for_host
 
@@ -55,12 +56,13 @@ def load_split(
     input_shape: Sequence[int] = (1, 2, 1024),
     input_rms: float | None = None,
     length: int | None = None,
+    loadable: Method | None = None,
 ) -> Split:
     """Returns the compiled model, which may have a head or a tail for the host only with `split_host`.
 
     `input_rms` is the RMS magnitude that it was trained at. It goes into the program's metadata, in place of
     any that the model states, and a user's file stays as it is. `length` fixes the positions in a frame, for
-    a file that takes any.
+    a file that takes any. See `compile_model` for `loadable`.
     """
     level = None if input_rms is None else parse_rms(input_rms)
     source: Path | bytes
@@ -74,7 +76,9 @@ def load_split(
     if split_host:
         split = split_for_host(source, classes=names, input_format=input_format, length=length)
     else:
-        core = compile_model(source, classes=names, input_format=input_format, length=length)
+        core = compile_model(
+            source, classes=names, input_format=input_format, length=length, loadable=loadable
+        )
         split = Split(core, None, None)
     for note in split.core.notes:
         log.warning("%s", note)
@@ -99,6 +103,7 @@ def load_model(
     input_shape: Sequence[int] = (1, 2, 1024),
     input_rms: float | None = None,
     length: int | None = None,
+    loadable: Method | None = None,
 ) -> Compiled:
     """Returns the model compiled whole. See `load_split`."""
     return load_split(
@@ -109,6 +114,7 @@ def load_model(
         input_shape=input_shape,
         input_rms=input_rms,
         length=length,
+        loadable=loadable,
     ).core
 
 

@@ -30,6 +30,7 @@ class Goal:
     devices: int = 1
     fuse: bool = True
     overlap: bool = False  # Without `fuse`: the overlapped baseline, not the serial one.
+    registers: bool = False
 
     @classmethod
     def parse(
@@ -42,6 +43,7 @@ class Goal:
         devices: int = 1,
         fuse: bool = True,
         overlap: bool = False,
+        registers: bool = False,
     ) -> "Goal":
         """Returns the options that a command's arguments give, or raises InputError."""
         target = find_board(board)
@@ -51,9 +53,22 @@ class Goal:
             )
         if overlap and fuse:
             raise InputError("--overlap chooses between the unfused baselines; give --no-fuse with it")
+        if registers and (devices > 1 or not fuse):
+            raise InputError(
+                "--loadable and --registers are for a fused core on one device; leave --devices and --no-fuse out"
+            )
         clock_mhz = target.clock_mhz if clock is None else clock
         texts = (pins,) if isinstance(pins, str) else tuple(pins)
-        return cls(target, clock_mhz, Request.parse(rate, latency, clock_mhz), texts, devices, fuse, overlap)
+        return cls(
+            target,
+            clock_mhz,
+            Request.parse(rate, latency, clock_mhz),
+            texts,
+            devices,
+            fuse,
+            overlap,
+            registers,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +117,8 @@ class Planner:
     @cached_property
     def _answer(self) -> tuple[Solver, Request, Solution]:
         options, metadata, request = self.options, self.program.metadata, self.options.request
-        advice = metadata.get("rate"), metadata.get("latency")
+        # A model's latency was chosen for its own weights, and a loadable core would pay dearly for it.
+        advice = metadata.get("rate"), None if self.program.is_loadable else metadata.get("latency")
         if request == Request() and any(advice):
             with suppress(InputError):
                 if answer := self._found(Request.parse(*advice, options.clock_mhz)):
@@ -132,7 +148,11 @@ class Planner:
         """Returns the design to build: the fused one, or the baseline that is made from it."""
         options, (_, solution) = self.options, self.fused
         if options.fuse:
-            return solution
+            return (
+                replace(solution, design=replace(solution.design, registers=True))
+                if options.registers
+                else solution
+            )
         baseline = (overlapped if options.overlap else unfused)(solution.design)
         if options.board.limit and (excess := design_cost(baseline).excess(options.board.limit)):
             log.warning(

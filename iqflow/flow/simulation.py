@@ -41,6 +41,7 @@ def simulate_build(
     netlist: bool,
     waves: bool,
     simulate_monitor: Callable[[BuildFolder, Path | None, str | None], tuple[MonitorSimulation, Waterfall]],
+    load: Callable[[BuildFolder], BuildFolder] | None = None,
 ) -> tuple[BuildFolder, Simulation]:
     """Verifies the build in `folder`, and writes the results there. See `iqflow.simulate`."""
     if frames is not None and frames < 1:
@@ -51,7 +52,9 @@ def simulate_build(
         )
     if waves:
         load_writer()  # Its absence should not come to light only after the simulation.
-    built = BuildFolder.open(folder)
+    if load and netlist:
+        raise InputError("--netlist simulates the weights that were built in; leave it or --weights out")
+    built = load(BuildFolder.open(folder)) if load else BuildFolder.open(folder)
     model = WholeModel.of(built.program) if level == "codes" else built.whole_model()
     monitor, waterfall = simulate_monitor(built, capture, format) if built.build.monitor else (None, None)
     if monitor:  # Its own frames have been through the classifier too.
@@ -67,7 +70,12 @@ def simulate_build(
     for codes in batches:
         if total.verification:
             log.info("%s frames simulated", f"{total.verification.frames:,}")
-        total.add(codes, batch := verify(built.verilog, built.sheet, built.program, codes, waves=waves))
+        total.add(
+            codes,
+            batch := verify(
+                built.verilog, built.sheet, built.program, codes, waves=waves, writes=built.writes
+            ),
+        )
         winners.update(model.program.classes[winner] for winner in model.finish(batch.logits).argmax(1))
     found = total.verification
     assert found, "a capture that holds no frame is refused when it is opened"
@@ -80,6 +88,7 @@ def simulate_build(
         exact_frames=found.exact_frames,
         mismatches=found.mismatches + sum(part.mismatches for part in (of_netlist, monitor) if part),
         monitor=monitor,
+        weights_sha256=built.loaded.model_sha256 if built.loaded else None,
         winners=dict(winners.most_common()),
         netlist=of_netlist,
         first_mismatch=found.first_mismatch,

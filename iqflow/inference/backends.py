@@ -56,5 +56,5 @@ def _rtl_backend(program: Program, built: BuildFolder | None) -> Backend:
     else:
         design = Planner(program, Goal.parse("none")).solution.design
         verilog, sheet = core_verilog(design), Datasheet.of(design, TOP)
-    harness = Harness(verilog, sheet, program.input)
+    harness = Harness(verilog, sheet, program.input, writes=built.writes if built else ())
     return Backend(RTL, partial(rtl_logits, harness, program), frames_per_run(program, sheet))

@@ -17,6 +17,7 @@ from iqflow.model.generator.scenes import reference_scene
 from iqflow.monitoring.classifier import DEFAULT_SIGNALS, monitor_spec
 from iqflow.monitoring.planning import plan_monitor
 from iqflow.monitoring.samples import SampleSource
+from iqflow.monitoring.weights import loaded
 from iqflow.quant.codes import Ints
 from iqflow.quant.monitor.golden import GoldenMonitor
 from iqflow.quant.monitor.spec import Event, MonitorSpec
@@ -54,11 +55,12 @@ class MonitorBackend:
         baud: int | None = None,
         timeout: float | None = None,
         unknown: float | None = None,
+        weights: "Model | None" = None,
     ) -> "MonitorBackend":
         """Returns the monitor of a build folder, or else one around the model for so many `signals`."""
         check_backend("monitor", on, baud, timeout)
         is_folder = isinstance(model, str | os.PathLike) and Path(model, BUILD).is_file()
-        built = BuildFolder.open_whole(Path(str(model))) if is_folder else None
+        built = loaded(BuildFolder.open_whole(Path(str(model))) if is_folder else None, weights)
         if built and (sheet := built.build.monitor):
             if signals not in (None, sheet.spec.signals):
                 raise InputError(
@@ -113,7 +115,9 @@ class MonitorBackend:
         else:
             plan = plan_monitor(self.program, Goal.parse("none"), self.spec.signals, self.unknown)
             verilog, sheet = monitor_verilog(plan), MonitorSheet.of(plan, MONITOR_TOP)
-        run = MonitorHarness(verilog, sheet).play([source.pieces()], MonitorTraffic(), probe=False)
+        run = MonitorHarness(verilog, sheet, self.built.writes if self.built else ()).play(
+            [source.pieces()], MonitorTraffic(), probe=False
+        )
         yield from run.events
         if run.hung:
             raise ToolError("the simulated monitor hung; `iqflow sim` on its folder says where")

@@ -5,7 +5,7 @@ import math
 from iqflow.common.errors import InputError
 from iqflow.model.modulations import NOISE
 from iqflow.quant.confidence import Confidence
-from iqflow.quant.monitor.spec import LONGEST_FRAME, MOST_SIGNALS, VOTE_SHIFT, MonitorSpec
+from iqflow.quant.monitor.spec import LONGEST_FRAME, MOST_CODE_RMS, MOST_SIGNALS, VOTE_SHIFT, MonitorSpec
 from iqflow.quant.program import Program, stated_rms
 
 DEFAULT_SIGNALS = 8
@@ -57,7 +57,7 @@ def monitor_spec(
         frame=form.length,
         classes=len(names),
         noise_class=names.index(NOISE) if NOISE in names else None,
-        code_rms=min(max(code_rms, 1), 127),
+        code_rms=min(max(code_rms, 1), MOST_CODE_RMS),
         zero_code=form.silence,
         lowest_code=form.low,
         highest_code=form.high,

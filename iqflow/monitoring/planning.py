@@ -1,5 +1,6 @@
 """Sizes a whole monitor for a number of signals, a rate and a board."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 from iqflow.common.errors import InputError
@@ -100,5 +101,5 @@ def _plan_at(
         # The frames' port is one word wide, and a verdict is due a slot after its frame's last word.
         solution = solver.solve(receiver.slot_cycles, receiver.slot_cycles)
         if solution and solution.design.input_bytes == 4:
-            return MonitorPlan(receiver, solution.design)
+            return MonitorPlan(receiver, replace(solution.design, registers=goal.registers))
     return f"beside the receiver, {goal.board.name} has no room for this model at that rate"

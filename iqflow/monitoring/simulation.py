@@ -41,7 +41,7 @@ def simulate_monitor(
     else:
         scene, truth = reference_scene(_SCENE_SEED, _SCENE_SIGNALS)
         batches = [scene]
-    bench = MonitorBench(built.monitor_verilog, sheet, partial(run_logits, built.program))
+    bench = MonitorBench(built.monitor_verilog, sheet, partial(run_logits, built.program), built.writes)
     sample_rate = source.capture.sample_rate if source and source.capture else None
 
     with waiting("simulating the monitor"):

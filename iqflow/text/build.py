@@ -27,8 +27,22 @@ def build_text(build: Build, program: Program, folder: Path) -> str:
         *(["level:      not stated, so the input RMS is a guess; --input-rms gives it"] if is_guess else []),
         f"Verilog:    {folder / VERILOG}" + "".join(f", {module}.v" for module in build.parts),
         *(f"host:       {folder / file}" for file in build.host),
+        *bus_lines(build),
     ]
     return "\n".join(lines)
+
+
+def bus_lines(build: Build) -> list[str]:
+    """Returns what the AXI4-Lite port offers, and what being loadable costs."""
+    lines = [f"registers:  AXI4-Lite, with {build.address_bits} address bits"] * bool(build.address_bits)
+    if build.loadable:
+        lines.append(f"loadable:   {build.loadable.words:,} words in RAM, which `iqflow weights` replaces")
+        if fixed := build.loadable.fixed:
+            lines.append(
+                f"its cost:   with the weights built in, the classifier would take about {fixed.estimated.resources} "
+                f"and not {build.estimated.resources}, with a latency of {fixed.predicted.latency_cycles:,} cycles"
+            )
+    return lines
 
 
 def loop_lines(bottleneck: list[str]) -> list[str]:

@@ -38,11 +38,13 @@ def merge_tables(program: Program) -> Program:
     return rebuilt(program, stages, {})
 
 
-def merge_cell_tables(op: Recurrence, streams: Sequence[Codes]) -> Recurrence:
-    """Returns the recurrence with the chains in its cell fused, and with no step that nothing needs."""
+def merge_cell_tables(op: Recurrence, streams: Sequence[Codes] | None) -> Recurrence:
+    """Returns the recurrence with no step that nothing needs and, given its `streams`, its chains fused."""
     steps = dict(enumerate(op.steps, op.given))
     reads = Counter([*(n for step in op.steps for n in step.reads), *(state.update for state in op.states)])
     for stream, step in list(steps.items()):
+        if streams is None:
+            break
         before = steps.get(step.source) if reads[step.source] == 1 else None
         if before and (table := _as_table((before.op, step.op), streams[before.source])):
             steps[stream] = CellStep(before.source, table)

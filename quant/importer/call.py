@@ -55,6 +55,7 @@ class Constant:
     steps: Float64s | None = None  # Once quantized: each value is a whole multiple of its step.
     annotated: bool = False  # A FINN annotation calls it integer.
     element_type: int = onnx.TensorProto.FLOAT
+    declared: tuple[int, int] | None = None  # The least and greatest level that its quantizer could give.
 
     @property
     def shape(self) -> tuple[int, ...]:

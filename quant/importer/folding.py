@@ -76,7 +76,7 @@ def fold(call: Call) -> Constant:
     for quantized in scalable:
         if quantized.steps is not None:
             steps = function(*(quantized.steps if each is quantized else each.values for each in operands))
-            return Constant(values, np.where(steps == 0, 1.0, np.abs(steps)))
+            return Constant(values, np.where(steps == 0, 1.0, np.abs(steps)), declared=quantized.declared)
     return Constant(values, annotated=any(each.annotated for each in scalable))
 
 

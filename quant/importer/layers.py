@@ -74,7 +74,13 @@ def _weights(call: Call) -> Constant:
 
 
 def layer(
-    call: Call, source: Node, window: Window, reads: Ints, weights: AnyArray, steps: AnyArray | None
+    call: Call,
+    source: Node,
+    window: Window,
+    reads: Ints,
+    weights: AnyArray,
+    steps: AnyArray | None,
+    declared: tuple[int, int] | None = None,
 ) -> Node:
     """Returns a convolution whose output o takes `weights[o, tap, j]` of channel `reads[o, j]`, unless −1."""
     outputs, real = len(reads), reads >= 0
@@ -94,7 +100,9 @@ def layer(
         return table
 
     new_steps = None if steps is None else placed(steps, 1.0)
-    conv = g.Convolution(placed(weights, 0.0), new_steps, window, groups, (ONE,) * outputs, (ZERO,) * outputs)
+    conv = g.Convolution(
+        placed(weights, 0.0), new_steps, window, groups, (ONE,) * outputs, (ZERO,) * outputs, declared
+    )
     return call.node(conv, source, length=window.count, channels=outputs)
 
 
@@ -138,7 +146,7 @@ def conv(call: Call) -> View:
         return np.moveaxis(values, axis, 1).reshape(outputs, window.kernel, -1)[order // across.count]
 
     steps = None if kernel.steps is None else by_output(kernel.steps)
-    node = layer(call, source, window, reads[order], by_output(kernel.values), steps)
+    node = layer(call, source, window, reads[order], by_output(kernel.values), steps, kernel.declared)
     out_lanes = np.argsort(order).reshape(1, outputs, *[across.count] * len(windows))
     bias = call.array(2, 0.0).reshape(-1, *[1] * len(extent))
     return _biased(call, layout.along(node, out_lanes, axis, view.batch), bias)
@@ -177,7 +185,9 @@ def dense(call: Call) -> View:
         )
 
     steps = None if matrix.steps is None else by_output(matrix.steps)
-    op = g.Convolution(by_output(matrix.values), steps, window, 1, (ONE,) * outputs, (ZERO,) * outputs)
+    op = g.Convolution(
+        by_output(matrix.values), steps, window, 1, (ONE,) * outputs, (ZERO,) * outputs, matrix.declared
+    )
     node = call.node(op, source, length=window.count, channels=outputs)
     result = layout.view_of(node, np.arange(len(rows) * outputs).reshape(*frame.shape[:-1], -1), view.batch)
     return _biased(call, result, call.array(2, 0.0), call.get("alpha", 1.0), call.get("beta", 1.0))
@@ -206,5 +216,13 @@ def _dense_along_time(call: Call, source: Node, rows: Ints, matrix: Constant, ax
 
     steps = None if matrix.steps is None else placed(matrix.steps, 1.0)
     window = Window(1, source.length)
-    node = layer(call, source, window, reads.repeat(outputs, axis=0), placed(matrix.values, 0.0), steps)
+    node = layer(
+        call,
+        source,
+        window,
+        reads.repeat(outputs, axis=0),
+        placed(matrix.values, 0.0),
+        steps,
+        matrix.declared,
+    )
     return node, np.argsort(order)[:, None] * outputs + np.arange(outputs)

@@ -1,5 +1,6 @@
 """Reads the quantizers of QONNX, of QCDQ and of FINN, on the signal and on constants."""
 
+import math
 import re
 from dataclasses import replace
 from fractions import Fraction
@@ -70,7 +71,15 @@ def _quantize(
         raise UnsupportedError("it quantizes NaN; check the training")
     levels = rounding.apply(np.clip(signal.values / scale + zero, low, high)) - zero
     fraction = max(value.denominator for value in rationals(np.unique(zero)))
-    return Constant(np.asarray(levels * scale), np.broadcast_to(scale / fraction, np.shape(levels)))
+    steps = np.broadcast_to(scale / fraction, np.shape(levels))
+    # A quantizer that the compiler added is wide enough for anything, and so declares nothing.
+    declared = None if call.name.startswith("iqflow_quant") else _less(low, high, zero, fraction)
+    return Constant(np.asarray(levels * scale), steps, declared=declared)
+
+
+def _less(low: int, high: int, zero: AnyArray, fraction: int = 1) -> tuple[int, int]:
+    """Returns the range of the levels, which are the codes less the zero point."""
+    return math.floor((low - zero.max()) * fraction), math.ceil((high - zero.min()) * fraction)
 
 
 def quant(call: Call) -> Operand:
@@ -134,7 +143,8 @@ def quantize_linear(call: Call) -> Operand:
     (low, high), signal = INTEGER_RANGES[kind], call.tensor(0)
     if isinstance(signal, Constant):
         check_size(np.broadcast_shapes(signal.shape, scale.shape, zero.shape))
-        return Constant(np.asarray(np.clip(np.rint(signal.values / scale) + zero, low, high)))
+        codes = np.clip(np.rint(signal.values / scale) + zero, low, high)
+        return Constant(np.asarray(codes), declared=(low, high))
     view, columns = layout.per_channel(call, signal, scale, zero)
     scales, zeros = map(rationals, columns)
     quantize = g.Quantize(scales, zeros, low, high, rounds_first=True)
@@ -149,7 +159,9 @@ def dequantize_linear(call: Call) -> Operand:
         levels = np.asarray(signal.values - zero)
         if (levels % 1).any():
             raise UnsupportedError("it dequantizes values that are not integers; use integer quantizers")
-        return Constant(np.asarray(levels * scale), np.broadcast_to(scale, levels.shape))
+        codes = signal.declared or INTEGER_RANGES.get(signal.element_type)
+        steps = np.broadcast_to(scale, levels.shape)
+        return Constant(np.asarray(levels * scale), steps, declared=codes and _less(*codes, zero))
     view, columns = layout.per_channel(call, signal, scale, zero)
     scales, zeros = map(rationals, columns)
     return then(call, view, g.ScaleBias(scales, tuple(-s * z for s, z in zip(scales, zeros, strict=True))))

@@ -116,7 +116,9 @@ def concat(call: Call) -> Operand:
     if len(constants) == len(tensors):
         steps = [each.steps for each in constants if each.steps is not None]
         joined = np.concatenate(steps, axis) if len(steps) == len(constants) else None
-        return Constant(np.concatenate([each.values for each in constants], axis), joined)
+        ends = [end for each in constants for end in each.declared or ()]
+        declared = (min(ends), max(ends)) if ends else None
+        return Constant(np.concatenate([each.values for each in constants], axis), joined, declared=declared)
     if constants:
         raise UnsupportedError("it joins a constant to the signal; pad with torch.nn.functional.pad instead")
     views = [layout.compact(call, call.view(slot)) for slot in range(len(tensors))]

@@ -1,15 +1,27 @@
 """Holds the program under construction, and the real values that its streams stand for."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from iqflow.quant.codes import Codes
+from iqflow.quant.capacity import Capacity, Method
+from iqflow.quant.codes import Codes, bits_for
 from iqflow.quant.graph import Node
 from iqflow.quant.lowering.curves import Curve, Line
 from iqflow.quant.lowering.scaling import LIMIT
 from iqflow.quant.lowering.thresholds import TooWideError
-from iqflow.quant.ops import Op, Requantize, Source
+from iqflow.quant.ops import (
+    Op,
+    Parametric,
+    Pick,
+    Pool,
+    Recurrence,
+    Reduction,
+    Requantize,
+    Reverse,
+    Source,
+    Table,
+)
 from iqflow.quant.program import Stage
 from iqflow.quant.sources import Sources, joined, select
 
@@ -57,6 +69,9 @@ class ProgramBuilder:
     depths: list[int] = field(default_factory=lambda: [0])  # How many windows lie before each stream.
     stages: list[Stage] = field(default_factory=list)
     concats: dict[Sources, Source] = field(default_factory=dict)
+    # For a loadable core, how its straight requantizers work. No operation is then chosen by its values.
+    loadable: Method | None = None
+    is_cell: bool = False
 
     def codes_of(self, sources: Sources) -> Codes:
         """Returns the extent and range of the concatenation of `sources`."""
@@ -65,6 +80,21 @@ class ProgramBuilder:
     def depth_of(self, sources: Sources) -> int:
         """Returns the most windowed operations on any path from the input to `sources`."""
         return max(self.depths[source.stream] for source in sources)
+
+    def code_bits(self, source: Source) -> int | None:
+        """Returns the declared width of a stream that a loadable quantizer gives, or the model's input."""
+        while source.stream and (stage := self.stages[source.stream - 1]).ops:
+            (op,) = stage.ops
+            if isinstance(op, Requantize | Table) and op.capacity:
+                return bits_for(0, op.capacity.high - op.capacity.low)
+            if isinstance(op, Recurrence):
+                return self.codes_of((source,)).bits
+            if not (
+                isinstance(op, Pick | Reverse) or (isinstance(op, Pool) and op.reduction is Reduction.MAX)
+            ):
+                return None
+            source = stage.inputs[0]
+        return None if source.stream or self.is_cell else self.streams[0].bits
 
     def single(self, sources: Sources) -> Source:
         """Returns one stream for `sources`, through a stage that only concatenates if there are several."""
@@ -80,9 +110,18 @@ class ProgramBuilder:
         self.depths.append(0)
         return LoweredValue((Source(len(self.stages), 0, node.channels),), ((Line(),),) * node.channels, True)
 
-    def emit(self, sources: Sources, op: Op | None, origins: tuple[str, ...] = ()) -> Sources:
-        """Appends a stage of one operation, and returns its output."""
+    def emit(
+        self, sources: Sources, op: Op | None, origins: tuple[str, ...] = (), capacity: Capacity | None = None
+    ) -> Sources:
+        """Appends a stage of one operation, and returns its output.
+
+        A loadable core gets the `capacity`. Without one, the operation is built in as it is.
+        """
         codes, depth = self.codes_of(sources), self.depth_of(sources)
+        if self.loadable and capacity and isinstance(op, Parametric):
+            op = replace(op, capacity=capacity)
+            if isinstance(op, Requantize):
+                op = replace(op, reach=tuple(zip(codes.low.tolist(), codes.high.tolist(), strict=True)))
         if op is not None:
             side = [self.codes_of((source,)) for source in op.side_inputs]
             if op.magnitude(codes, *side) >= LIMIT:

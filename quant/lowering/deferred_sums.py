@@ -6,6 +6,7 @@ import numpy as np
 
 from iqflow.quant import graph as g
 from iqflow.quant import ops
+from iqflow.quant.capacity import Capacity, Method
 from iqflow.quant.graph import Node
 from iqflow.quant.lowering import sums
 from iqflow.quant.lowering.builder import Addend, LoweredValue, ProgramBuilder
@@ -34,7 +35,9 @@ def emit_exact_sum(builder: ProgramBuilder, value: LoweredValue, addend: Addend)
     found = [sums.exact_gains(*pair) for pair in zip(addend.weights, value.curves, strict=True)]
     if max(abs(gain) for gains, _ in found for gain in gains) > MAX_SCALE_RATIO:
         raise TooWideError("the scales of its operands are in no simple ratio")
-    return _emit_sum(builder, value, addend, [gains for gains, _ in found], [curve for _, curve in found])
+    return _emit_sum(
+        builder, value, addend, [gains for gains, _ in found], [curve for _, curve in found], is_exact=True
+    )
 
 
 def quantize_sum(builder: ProgramBuilder, value: LoweredValue, addend: Addend, op: g.Quantize) -> Sources:
@@ -43,6 +46,14 @@ def quantize_sum(builder: ProgramBuilder, value: LoweredValue, addend: Addend, o
     gains, curves = _ordering_gains(builder, value, addend)
     codes = sums.summed(gains, a, b)
     exact = memoized(builder, find_thresholds, curves, codes, op.low, op.high)
+    if builder.loadable:  # Cheaper gains hold for these values alone.
+        total, capacity = (
+            _emit_sum(builder, value, addend, gains, curves),
+            Capacity.of_codes(
+                op.low, op.high, (exact.base, exact.base + exact.thresholds.shape[1]), Method.SEARCH
+            ),
+        )
+        return builder.emit(total.sources, exact, value.origins, capacity)
     gains, requantize = sums.cheaper_gains(exact, gains, addend.weights, value.curves, a, b) or (
         gains,
         memoized(builder, requantizer, curves, codes, op.low, op.high),
@@ -68,7 +79,10 @@ def _emit_sum(
     addend: Addend,
     gains: Sequence[sums.Gains],
     curves: Sequence[Curve],
+    *,
+    is_exact: bool = False,
 ) -> LoweredValue:
     sums.check_gains(gains, builder.codes_of(value.sources), builder.codes_of(addend.sources))
     add = ops.Add(builder.single(addend.sources), *np.array(gains, np.int64).T)
-    return LoweredValue(builder.emit(value.sources, add, value.origins), tuple(curves), False)
+    capacity = Capacity.of_gains(add.gain, add.other_gain, is_exact=is_exact)
+    return LoweredValue(builder.emit(value.sources, add, value.origins, capacity), tuple(curves), False)

@@ -9,6 +9,7 @@ import numpy as np
 
 from iqflow.quant import graph as g
 from iqflow.quant import ops
+from iqflow.quant.capacity import SIGNS, Capacity
 from iqflow.quant.exact import ONE, ZERO, common_unit
 from iqflow.quant.graph import Node
 from iqflow.quant.lowering.builder import Addend, LoweredValue, ProgramBuilder
@@ -39,7 +40,13 @@ def add(builder: ProgramBuilder, node: Node, op: g.BranchSum) -> LoweredValue:
         )
         return LoweredValue(a.sources, curves, a.rounded, origins)
     # The operand that comes later, or else the wider, flows on; the other waits in a FIFO.
-    rank = [(builder.depth_of(each.sources), builder.codes_of(each.sources).bits) for each in (a, b)]
+    rank = [
+        (
+            builder.depth_of(it.sources),
+            not it.rounded if builder.loadable else builder.codes_of(it.sources).bits,
+        )
+        for it in (a, b)
+    ]
     if rank[1] > rank[0] and node.inputs[1].length == node.length:
         a, b, weights = b, a, [(y, x) for x, y in weights]
     addend = Addend(b.sources, tuple(weights), node)
@@ -61,7 +68,8 @@ def convolve(builder: ProgramBuilder, node: Node, op: g.Convolution) -> LoweredV
             raise TooWideError("its input is too wide")
         weights, outputs = integer_weights(op, lines, MAX_SCALE_RATIO if value.rounded else SMALL)
         conv = ops.Conv(weights, op.window, op.groups, pad_code)
-        sources = builder.emit(sources, conv, value.origins + node.origins)
+        capacity = Capacity.of_weights(weights, op.declared)
+        sources = builder.emit(sources, conv, value.origins + node.origins, capacity)
     except TooWideError:
         if isinstance(node.source.op, g.Quantize) and len(set(lines)) == 1 and lines[0].offset == 0:
             raise
@@ -120,8 +128,10 @@ def max_pool(builder: ProgramBuilder, node: Node, op: g.MaxPool) -> LoweredValue
     if op.window.kernel > 1 and not all(map(is_monotone, curves)):
         raise missing_after(builder, node.source, node)
     signs = [-1 if slope_of(curve) < 0 and op.window.kernel > 1 else 1 for curve in curves]
-    if min(signs) < 0:  # A falling curve peaks where its integer is least.
-        sources = builder.emit(sources, ops.Affine(np.array(signs), np.zeros(node.channels, np.int64)))
+    # A falling curve peaks where its integer is least. With other weights, any ahead of a quantizer may fall.
+    if min(signs) < 0 or (builder.loadable and not value.rounded and op.window.kernel > 1):
+        flip = ops.Affine(np.array(signs), np.zeros(node.channels, np.int64))
+        sources = builder.emit(sources, flip, capacity=SIGNS)
         curves = tuple(
             extend((Line(Fraction(sign)),), *curve) for sign, curve in zip(signs, curves, strict=True)
         )

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from iqflow.quant import ops
+from iqflow.quant.capacity import Capacity
 from iqflow.quant.exact import ONE, ZERO, common_unit
 from iqflow.quant.graph import Node
 from iqflow.quant.lowering.builder import LoweredValue, ProgramBuilder
@@ -64,4 +65,5 @@ def with_zero_code(
     if any(abs(gain) > SMALL or abs(offset) > 1 << 24 for _, (gain, offset) in found):
         raise TooWideError("zero is not on its input's grid")
     recentre = ops.Affine(*np.array([pair for _, pair in found], np.int64).T)
-    return builder.emit(value.sources, recentre), [Line(unit) for unit, _ in found], 0
+    capacity = Capacity.of_gains(recentre.gain, recentre.offset)
+    return builder.emit(value.sources, recentre, capacity=capacity), [Line(unit) for unit, _ in found], 0

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from iqflow.quant.capacity import Capacity
 from iqflow.quant.codes import Codes, Ints
 from iqflow.quant.exact import ONE, ZERO, common_unit, power_of_two_above
 from iqflow.quant.lowering.builder import ProgramBuilder
@@ -57,12 +58,14 @@ def _scaled(
     lines: Sequence[Line],
     scale: Fraction,
     origins: tuple[str, ...],
+    shift: int = 0,
 ) -> Sources:
     gain = np.array([round(line.gain / scale) for line in lines], np.int64)
     offset = np.array([round(line.offset / scale) for line in lines], np.int64)
-    if (gain == 1).all() and not offset.any():
+    if (gain == 1).all() and not offset.any() and not builder.loadable:
         return builder.emit(sources, None, origins)
-    return builder.emit(sources, Affine(gain, offset), origins)
+    capacity = builder.loadable and Capacity.of_logits(builder.loadable)
+    return builder.emit(sources, Affine(gain, offset, shift=shift), origins, capacity)
 
 
 def _in_two_digits(
@@ -76,8 +79,10 @@ def _in_two_digits(
     """Emits logits whose precise gains overflow 32 bits: works wide, then keeps the top 28, 14 at a time."""
     unit, _ = common_unit([line.gain for line in lines])
     wide_scale = max(unit, peak / (1 << min(size.bit_length() + 22, 58)))
-    wide = _scaled(builder, sources, lines, wide_scale, origins)
     shift = max(math.ceil(peak / wide_scale + size).bit_length() + 1 - 2 * _DIGIT_BITS, 0)
+    if builder.loadable:  # The same logits, in the one form that every model has.
+        return _scaled(builder, sources, lines, wide_scale, origins, shift), wide_scale * (1 << shift)
+    wide = _scaled(builder, sources, lines, wide_scale, origins)
 
     def digit(source: Sources, right: int, low: int) -> Sources:
         codes = builder.codes_of(source)

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from iqflow.quant import graph as g
 from iqflow.quant import ops
+from iqflow.quant.capacity import Method
 from iqflow.quant.graph import Node
 from iqflow.quant.lowering.builder import LoweredValue, Memo, ProgramBuilder, UnloweredError
 from iqflow.quant.lowering.curves import Line, decoding, encoding, extend, steps_of
@@ -32,12 +33,17 @@ class Lowered:
     quantized: dict[str, LoweredValue]  # What stands for each ONNX tensor that a quantizer has rounded.
 
 
-def lower(graph: g.Graph, entry: InputQuantizer, memo: Memo | None = None) -> Lowered:
+def lower(
+    graph: g.Graph, entry: InputQuantizer, memo: Memo | None = None, loadable: Method | None = None
+) -> Lowered:
     """Returns the graph as integer operations.
 
     Raises MissingQuantizerError at the first value that has no exact integer form.
     """
-    builder, node = ProgramBuilder([entry.format.codes], {} if memo is None else memo), entry.node
+    builder, node = (
+        ProgramBuilder([entry.format.codes], {} if memo is None else memo, loadable=loadable),
+        entry.node,
+    )
     builder.values[node] = LoweredValue((ops.Source(0, 0, node.channels),), entry.curves, rounded=True)
     faults, output_scale = [], 1.0
 
@@ -125,7 +131,7 @@ def quantize(builder: ProgramBuilder, node: Node, op: g.Quantize, value: Lowered
             sources = quantize_sum(builder, value, value.addend, op)
         except TooWideError:
             raise missing_operand(builder, value.addend.node) from None
-    elif (lines := _already_whole(builder, value, op)) is not None:
+    elif not builder.loadable and (lines := _already_whole(builder, value, op)) is not None:
         return replace(
             value,
             curves=tuple(extend((a,), b) for a, b in zip(lines, decoders, strict=True)),

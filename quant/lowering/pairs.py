@@ -7,6 +7,7 @@ import numpy as np
 
 from iqflow.quant import graph as g
 from iqflow.quant import ops
+from iqflow.quant.capacity import Capacity
 from iqflow.quant.exact import ONE, common_unit
 from iqflow.quant.formulas import of_channel
 from iqflow.quant.graph import Node
@@ -79,6 +80,9 @@ def with_formula(builder: ProgramBuilder, node: Node, op: g.Formula) -> LoweredV
         sources = values[0].sources
     else:
         size, (low, high) = 1 << codes[1].bits, codes[0].span
+        if builder.loadable:
+            widths = [builder.code_bits(builder.single(value.sources)) or _FACTOR_BITS for value in values]
+            size, low, high = 1 << widths[1], 1, 1 << widths[0]
         if (high - low + 1) * size > _MOST_PAIRS:
             raise TooWideError("it is a table of two values, which together take more than 16 bits")
         gains = (np.full(node.channels, gain) for gain in (size, 1))
@@ -121,4 +125,5 @@ def _factor(
 def _scaled(builder: ProgramBuilder, sources: Sources, lines: list[tuple[int, int]]) -> Sources:
     if set(lines) == {(1, 0)}:
         return sources
-    return builder.emit(sources, ops.Affine(*np.array(lines, np.int64).T))
+    gain, offset = np.array(lines, np.int64).T
+    return builder.emit(sources, ops.Affine(gain, offset), capacity=Capacity.of_gains(gain, offset))

@@ -35,7 +35,9 @@ def recur(builder: ProgramBuilder, node: Node, op: g.Recurrence, visit: Visit) -
     streams += [Codes.uniform(1, size, each.low, each.high) for each in quantizers]
     decoders = [tuple((decoding(each, c),) for c in range(size)) for each in quantizers]
 
-    inner = ProgramBuilder(streams, builder.memo, depths=[0] * len(streams))
+    inner = ProgramBuilder(
+        streams, builder.memo, depths=[0] * len(streams), loadable=builder.loadable, is_cell=True
+    )
     inner.stages += [Stage("", (), ())] * (given := len(streams) - 1)
     inner.values[cell.nodes[0]] = LoweredValue(
         tuple(ops.Source(stream, 0, size) for stream in range(len(streams))),
@@ -50,7 +52,8 @@ def recur(builder: ProgramBuilder, node: Node, op: g.Recurrence, visit: Visit) -
         raise UnloweredError(f"its cell passes on values that no quantizer rounds; {_QUANTIZE_IT}") from error
     steps = tuple(_step(stage, inner, size) for stage in inner.stages[given:])
     recurrence = merge_cell_tables(
-        ops.Recurrence(tuple(operands[1:]), states, steps, op.output), inner.streams
+        ops.Recurrence(tuple(operands[1:]), states, steps, op.output),
+        None if builder.loadable else inner.streams,
     )
     origins = tuple(name for value in values for name in value.origins) + node.origins
     return LoweredValue(builder.emit((operands[0],), recurrence, origins), decoders[op.output], True)

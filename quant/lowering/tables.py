@@ -1,10 +1,12 @@
 """Turns curves that are not monotone into tables, by working them out for every integer that can occur."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from iqflow.quant import ops
+from iqflow.quant.capacity import TABLE_BITS, Capacity
 from iqflow.quant.codes import Codes, Ints, bits_for
 from iqflow.quant.lowering.builder import ProgramBuilder
 from iqflow.quant.lowering.curves import Curve, floats_at
@@ -34,20 +36,31 @@ def emit_table(
     rows = 1 if len(set(curves)) == 1 else codes.channels
     if min(rows * entries, codes.channels * count) > _MOST_ENTRIES:
         raise TooWideError(f"its table would have {count:,} entries in each of {codes.channels} channels")
-    if rows * entries * bits <= codes.channels * count * (codes.bits + bits):
+    is_direct = rows * entries * bits <= codes.channels * count * (codes.bits + bits)
+    if builder.loadable:
+        is_direct = (builder.code_bits(source) or TABLE_BITS + 1) <= TABLE_BITS or count > 8 << bits
+    capacity = Capacity(*clamp)
+    if is_direct:
         every = np.arange(codes.span[0], codes.span[1] + 1)
         values = np.stack([_codes_at(curve, every, clamp) for curve in curves[:rows]])
-        return builder.emit((source,), ops.Table(values, codes.span[0]), origins)
-    if all((np.diff(levels) > 0).all() for _, levels in steps):
+        return builder.emit(
+            (source,), ops.Table(values, codes.span[0]), origins, replace(capacity, shared=rows == 1)
+        )
+    if not builder.loadable and all((np.diff(levels) > 0).all() for _, levels in steps):
         base = min(int(levels[0]) for _, levels in steps)
         rises = zip(steps, codes.low, strict=True)
         rows_of_thresholds = [
             np.append(low, at).repeat(np.diff(levels, prepend=base)) for (at, levels), low in rises
         ]
         return builder.emit((source,), _counter(rows_of_thresholds, codes, base), origins)
-    counted = builder.emit((source,), _counter([starts for starts, _ in steps], codes), origins)
+    counted = builder.emit(
+        (source,),
+        _counter([starts for starts, _ in steps], codes),
+        origins,
+        Capacity(0, (1 << max(bits + 1, count.bit_length())) - 1),
+    )
     values = np.stack([np.pad(levels, (0, count - len(levels)), "edge") for _, levels in steps])
-    return builder.emit(counted, ops.Table(values, 0), origins)
+    return builder.emit(counted, ops.Table(values, 0), origins, capacity)
 
 
 def _codes_at(curve: Curve, inputs: Ints, clamp: tuple[int, int]) -> Ints:

@@ -4,7 +4,7 @@ import numpy as np
 
 from iqflow.quant.codes import Ints
 from iqflow.quant.monitor import spec
-from iqflow.quant.monitor.spec import SUBBAND_BINS, SUBBANDS, Detection
+from iqflow.quant.monitor.spec import SUBBAND_BINS, SUBBANDS, Detection, DetectorSettings
 
 _CENTRE = spec.FFT_SIZE // 2
 _ERODED = (np.arange(SUBBANDS)[:, None] + np.arange(spec.FLOOR_WINDOW)) % SUBBANDS
@@ -31,7 +31,8 @@ def plateau(floor: Ints) -> tuple[int, int]:
 class GoldenCfar:
     """A constant-false-alarm-rate detector, whose threshold rises while spurs would overfill its list."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: DetectorSettings | None = None) -> None:
+        self._settings = settings or DetectorSettings()
         self._steps = 1  # The first spectrum is not averaged yet.
         self._strongest = 0
 
@@ -41,7 +42,7 @@ class GoldenCfar:
         levels = padded[:-2] + 2 * average + padded[2:]
         excess = levels - floor.repeat(SUBBAND_BINS)
         self._strongest = max(self._strongest - spec.STRONGEST_DECAY, 4 * int(average.max()))
-        found, margin = [], spec.PEAK_MARGIN + self._steps * spec.MARGIN_STEP
+        found, margin = [], self._settings.threshold + self._steps * spec.MARGIN_STEP
         edges = _groups(excess >= spec.EDGE_MARGIN)
         # Every other maximum is that of a gap. A bin is added, as the last group may stop beyond the band.
         mosts = np.maximum.reduceat(np.append(excess, 0), edges)[::2].tolist() if edges else []
@@ -53,7 +54,8 @@ class GoldenCfar:
                 (occupied,) = (own >= peak - spec.OCCUPIED_DROP).nonzero()
                 first, last, strong = start + int(occupied[0]), start + int(occupied[-1]), most >= spec.STRONG
                 is_dc = first >= _CENTRE - spec.DC_BINS and last <= _CENTRE + spec.DC_BINS
-                if (most >= spec.LINE_MARGIN or last - first > spec.LINE_BINS) and not is_dc:
+                is_ignored = any(low <= first and last <= high for low, high in self._settings.ignored)
+                if (most >= spec.LINE_MARGIN or last - first > spec.LINE_BINS) and not (is_dc or is_ignored):
                     found.append(Detection(first, last, peak, strong))
         if len(found) > spec.MOST_DETECTIONS:
             self._steps = min(self._steps + 1, spec.MOST_MARGIN_STEPS)

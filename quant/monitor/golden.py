@@ -10,7 +10,7 @@ from iqflow.quant.codes import Ints
 from iqflow.quant.monitor import spec
 from iqflow.quant.monitor.cfar import GoldenCfar, noise_floor, plateau
 from iqflow.quant.monitor.ddc import agc, capture, channel_filter, votes_of
-from iqflow.quant.monitor.spec import BLOCK, Detection, Event, MonitorSpec, Tuning, Verdict
+from iqflow.quant.monitor.spec import BLOCK, Detection, DetectorSettings, Event, MonitorSpec, Tuning, Verdict
 from iqflow.quant.monitor.spectrum import GoldenDcBlocker, VideoAverage, block_levels
 from iqflow.quant.monitor.tracker import GoldenTracker, Orders
 
@@ -40,13 +40,15 @@ class GoldenMonitor:
         classify: Callable[[Ints], Ints],
         trace: MonitorTrace | None = None,
         origin: int = 0,
+        settings: DetectorSettings | None = None,
     ) -> None:
+        self._settings = settings
         self._monitor, self._classify, self.trace = monitor, classify, trace
         self._begin(origin, 0)
 
     def _begin(self, origin: int, lost: int) -> None:
         self._origin, self._count, self._held = origin, 0, np.zeros((2, 0), np.int64)
-        self._dc, self._average, self._cfar = GoldenDcBlocker(), VideoAverage(), GoldenCfar()
+        self._dc, self._average, self._cfar = GoldenDcBlocker(), VideoAverage(), GoldenCfar(self._settings)
         self._tracker = GoldenTracker(self._monitor, origin, lost)
         self._captures: dict[int, tuple[Tuning, list[Ints]]] = {}
         self._frames: list[tuple[Ints, int]] = []

@@ -32,6 +32,7 @@ SUBBANDS = FFT_SIZE // SUBBAND_BINS
 FLOOR_WINDOW = 24  # In subbands. Anything wider than 3/8 of the band counts as noise floor.
 EDGE_MARGIN = 7 * DB // 2  # Over the floor, for a bin to be part of a detection.
 PEAK_MARGIN = 6 * DB  # Over the floor, for one bin of it.
+THRESHOLD_BITS, IGNORED_BANDS = 10, 4  # Of the registers that replace that margin, and that blank bands.
 MARGIN_STEP, MOST_MARGIN_STEPS = 2 * DB, 15
 MOST_DETECTIONS = 32
 LEAST_FLOOR = 256  # Noise of about one code. Below that, a converter's error is spurs rather than noise.
@@ -50,6 +51,7 @@ MOST_OCTAVES = 6  # The largest decimation is 2^6: up to 32 in the CIC filter, a
 TAPS, TAP_BITS = 47, 14
 CUTOFFS = (0.21, 0.26, 0.33, 0.47)  # Of the channel filters, in cycles per output sample.
 AGC_SHIFT = 5
+MOST_CODE_RMS = 127
 
 VOTE_STEPS = 32  # A class's vote falls by a quarter of an octave with each step behind the best logit.
 VOTE_SHIFT = 16
@@ -127,6 +129,17 @@ class MonitorSpec:
         return _whole(self.code_rms * np.sqrt(self.frame / energy) * 2**AGC_SHIFT)
 
     @property
+    def vote_thresholds(self) -> Ints:
+        """Returns, for each number of steps, the least gap to the best logit that is so many behind."""
+        return np.array([ceil_div(step << VOTE_SHIFT, self.vote_gain) for step in range(VOTE_STEPS)])
+
+    @property
+    def void_votes(self) -> list[int]:
+        """Returns the votes for a frame that met a load of weights: noise, or unknown, or for no one class."""
+        named = self.noise_class if self.noise_class is not None else self.classes
+        return [255 * (n == named) if named < self.candidates else 1 for n in range(self.candidates)]
+
+    @property
     def full_scale_level(self) -> int:
         """Returns the level, in 1/8 octave, of a frame that holds a full-scale carrier."""
         amplitude = 2 ** (SAMPLE_BITS - 1 - MIXER_SHIFT) * NCO_AMPLITUDE
@@ -140,6 +153,13 @@ class Detection(NamedTuple):
     last: int
     peak: int  # Its highest level.
     strong: bool  # Whether any of its bins is `STRONG` over the floor.
+
+
+class DetectorSettings(NamedTuple):
+    """What a monitor's registers set. A detection within an ignored band, as first and last bin, is dropped."""
+
+    threshold: int = PEAK_MARGIN
+    ignored: tuple[tuple[int, int], ...] = ()
 
 
 class Tuning(NamedTuple):

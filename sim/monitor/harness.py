@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from importlib import resources
@@ -16,10 +16,12 @@ from numpy.typing import NDArray
 from iqflow.common.errors import ToolError
 from iqflow.common.integers import ceil_div
 from iqflow.hw.monitor_sheet import MonitorSheet
+from iqflow.hw.registers import Write
 from iqflow.hw.rtl.monitor.streams import probed
 from iqflow.quant.codes import Ints
 from iqflow.quant.monitor import spec
 from iqflow.quant.monitor.spec import Event
+from iqflow.sim.loader import loader_parts, store_writes
 from iqflow.sim.verilator import compile_simulator, run_cocotb, visibility
 
 _VISIBLE = ("start", "done", "timed_out", "broke_protocol", "run_*")
@@ -65,8 +67,8 @@ class MonitorRun:
 class MonitorHarness:
     """A monitor, compiled into a simulator with the testbench that drives and probes it."""
 
-    def __init__(self, verilog: str, sheet: MonitorSheet) -> None:
-        self._sheet = sheet
+    def __init__(self, verilog: str, sheet: MonitorSheet, writes: Sequence[Write] = ()) -> None:
+        self._sheet, self._writes = sheet, writes
         self._words = {name: ceil_div(Shape.cast(it).width, 32) for name, it in probed(sheet.spec).items()}
         probes = [
             f"          if (dut.probe_{name}_moves) begin\n"
@@ -76,7 +78,7 @@ class MonitorHarness:
             for number, (name, words) in enumerate(self._words.items())
         ]
         text = Template((resources.files(__package__) / "harness.sv").read_text()).substitute(
-            top=sheet.top, streams=len(probes), probes="\n".join(probes)
+            top=sheet.top, streams=len(probes), probes="\n".join(probes), **loader_parts(sheet.address_bits)
         )
         sources = {"harness.vlt": visibility("harness", _VISIBLE), "monitor.v": verilog, "harness.sv": text}
         self._simulator = compile_simulator("harness", sources, ["-Wno-fatal"])
@@ -90,6 +92,7 @@ class MonitorHarness:
         blocks = monitor.capture_blocks(spec.MOST_OCTAVES) + monitor.signals * monitor.slot_blocks
         with tempfile.TemporaryDirectory(prefix="iqflow-") as scratch:
             folder = Path(scratch)
+            store_writes(folder, self._writes)
             lengths = _write_transfers(folder / "input.bin", recordings)
             settings = {
                 "samples": sum(lengths),

@@ -18,8 +18,9 @@ module harness;
 
   logic [31:0] s_data = 0, m_data;
   logic s_valid = 0, s_last = 0, s_ready, m_valid, m_ready = 0, m_last;
+$loader
   $top dut (
-    .clk, .rst,
+    .clk, .rst(rst && !is_loading),$ports
     .s_axis_tdata(s_data), .s_axis_tvalid(s_valid), .s_axis_tready(s_ready), .s_axis_tlast(s_last),
     .m_axis_tdata(m_data), .m_axis_tvalid(m_valid), .m_axis_tready(m_ready), .m_axis_tlast(m_last)
   );
@@ -54,7 +55,7 @@ module harness;
     noise = noise ^ (noise << 13);
     noise = noise ^ (noise >> 17);
     noise = noise ^ (noise << 5);
-    if (start && !running && !done) begin
+    if (start && !is_loading && !running && !done) begin
       begin_run();
     end else if (running && resetting > 1) begin
       resetting--;

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iqflow.hw.monitor_sheet import MonitorSheet
+from iqflow.hw.registers import Write
 from iqflow.quant.codes import Ints
 from iqflow.quant.monitor.golden import GoldenMonitor, MonitorTrace
-from iqflow.quant.monitor.spec import BLOCK, Event
+from iqflow.quant.monitor.spec import BLOCK, DetectorSettings, Event
 from iqflow.sim.monitor.compare import StreamCheck, compare_events, compare_streams
 from iqflow.sim.monitor.harness import MonitorHarness, MonitorRun, MonitorTraffic
 
@@ -35,17 +36,30 @@ class MonitorVerification:
 
 
 class MonitorBench:
-    """A monitor's Verilog beside its golden model. `classify` gives the classifier's logits."""
+    """A monitor's Verilog beside its golden model. `classify` gives the classifier's logits.
 
-    def __init__(self, verilog: str, sheet: MonitorSheet, classify: Callable[[Ints], Ints]) -> None:
-        self.sheet, self.harness, self._classify = sheet, MonitorHarness(verilog, sheet), classify
+    The Verilog first gets `writes`, and the golden model has the `settings` that these make.
+    """
+
+    def __init__(
+        self,
+        verilog: str,
+        sheet: MonitorSheet,
+        classify: Callable[[Ints], Ints],
+        writes: Sequence[Write] = (),
+        settings: DetectorSettings | None = None,
+    ) -> None:
+        self._settings = settings
+        self.sheet, self.harness, self._classify = sheet, MonitorHarness(verilog, sheet, writes), classify
 
     def check(
         self, recordings: Sequence[NDArray[np.int16]], traffic: MonitorTraffic
     ) -> tuple[MonitorVerification, MonitorRun, list[MonitorTrace]]:
         """Plays the recordings into both. Returns how they compare, the RTL's trace and the golden ones."""
         run = self.harness.play([[each] for each in recordings], traffic)
-        golden = GoldenMonitor(self.sheet.spec, self._classify, origin=traffic.origin)
+        golden = GoldenMonitor(
+            self.sheet.spec, self._classify, origin=traffic.origin, settings=self._settings
+        )
         traces, checks, events = [], [], list[Event]()
         for number, samples in enumerate(recordings):
             golden.trace = trace = MonitorTrace()

@@ -11,7 +11,7 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
-from iqflow.boards.protocol import MOST_SAMPLES
+from iqflow.boards.protocol import MOST_SAMPLES, MOST_WRITES
 from iqflow.boards.shell.choice import AnyShellSpec, shell_of
 from iqflow.boards.shell.spec import ShellSpec
 from iqflow.common.errors import ToolError
@@ -25,6 +25,7 @@ NOTED_FRAMES = 64
 
 _VISIBLE = ("run_*", "powered", "start", "done", "sent*", "received*")
 _PS_PER_US = 1_000_000
+_ACCESS_CYCLES = 32  # Of the core, at most, for a write to a register.
 _HANDSHAKE_CYCLES = 16  # Of the core, at most, for a sample from the host to cross to its clock.
 
 
@@ -73,6 +74,8 @@ def simulated_board(
         job_cycles = boot_cycles = spec.self_test.most_cycles
     else:
         job_cycles, boot_cycles = MOST_SAMPLES * (_HANDSHAKE_CYCLES + int(1 / spec.rate)), 32
+    if spec.address_bits:
+        job_cycles = max(job_cycles, MOST_WRITES * _ACCESS_CYCLES)
     longest_job, boot = (
         cycles * 2 * times["core_half"] + 200 * times["link_half"] for cycles in (job_cycles, boot_cycles)
     )

@@ -15,6 +15,8 @@ from iqflow.hw.plan.pipeline.stage import StagePlan
 from iqflow.hw.plan.pipeline.units import OPERAND_LEAD
 
 _SHALLOW_FIFO = 8
+_REGISTER_FILE, _LOADER = (200, 220), (250, 180)  # LUTs and flip-flops.
+_LOAD_BUS_BITS = 50
 
 
 def stage_features(stage: PlacedStage) -> CostFeatures:
@@ -56,6 +58,11 @@ def port_features(design: Design) -> CostFeatures:
     features.fifo(design.family.free_depth(LOGIT_LATENCY + CREDIT_LATENCY), logit_bits, slots=1)
     saturated = design.input_bytes * needs_saturation(design.program.input)
     features.add(ports=1, input_bytes=design.input_bytes, saturated_bytes=saturated, logit_bits=logit_bits)
+    if design.address_bits:
+        features.add(lut_bits=_REGISTER_FILE[0], register_bits=_REGISTER_FILE[1])
+    if design.program.is_loadable:
+        features.add(lut_bits=_LOADER[0], register_bits=_LOADER[1])
+        features.fifo(design.family.free_depth(2 * queue.link.codes.channels + 8), logit_bits, slots=1)
     return features
 
 
@@ -161,6 +168,8 @@ def _datapath(plan: StagePlan) -> CostFeatures:
     features = CostFeatures(plan.family)
     features.add(stages=1, gates=len(plan.context.feeds) + len(plan.context.edges) // 2)
     features.add(job_bits=(plan.jobs - 1).bit_length(), step_bits=(plan.steps - 1).bit_length())
+    if plan.memories:
+        features.add(register_bits=_LOAD_BUS_BITS)
     for unit in plan.units:
         features.add(units=1, latency=unit.latency, chunk_bits=(unit.chunks - 1).bit_length())
         unit.count(features)

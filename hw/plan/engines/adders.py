@@ -36,6 +36,8 @@ class AdderProducts(ConvProducts):
     @property
     def is_possible(self) -> bool:
         nest, digits = self.nest, self.nest.fold.digits
+        if self.conv.capacity:  # The weights are the wiring.
+            return False
         if nest.step_count > digits or nest.is_sliced or (digits > 1 and self.value_span[0] < 0):
             return False
         return digits == ceil_div(bits_for(*self.value_span), self.digit_bits) and (

@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import ClassVar
 
 import numpy as np
@@ -15,9 +16,10 @@ from iqflow.hw.plan.cost_features import CostFeatures
 from iqflow.hw.plan.folding import FoldingKind
 from iqflow.hw.plan.loop_nest import LoopNest
 from iqflow.hw.plan.released import released_names
+from iqflow.hw.plan.weight_memory import WeightMemory
 from iqflow.hw.plan.widths import Span, span_of, tree_depth
-from iqflow.quant.codes import bits_for
-from iqflow.quant.ops import Conv, Pool
+from iqflow.quant.codes import Ints, bits_for
+from iqflow.quant.ops import Conv, Pool, capacity_of
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Products:
 
     nest: LoopNest
     family: Family
+
+    weights_late: ClassVar[int] = 0  # The cycles by which its weights follow a step's values.
 
     @property
     def is_possible(self) -> bool:
@@ -102,6 +106,31 @@ class Products:
         """Returns the width of each weight ROM."""
         return []
 
+    @property
+    def weight_depth(self) -> int:
+        """Returns the rows in each weight ROM."""
+        return self.nest.step_count * (self.nest.window.count if self.nest.is_sliced else 1)
+
+    @property
+    def bank_delays(self) -> list[int]:
+        """Returns how many cycles after a step's values each of `banks` is needed."""
+        return [self.weights_late]
+
+    def weight_fields(self, late: int) -> tuple[Ints, Sequence[int]]:
+        """Returns a row of fields for each step, and their widths, of the bank that is so `late`."""
+        return self.nest.weights_by_step(), [self.weight_bits]
+
+    @lazy
+    def memories(self) -> tuple[WeightMemory, ...]:
+        """Returns the RAMs that take the place of the ROMs, if the weights are loadable."""
+        if not capacity_of(self.nest.op):
+            return ()
+        return tuple(
+            WeightMemory(f"weights{late}", self.weight_depth, bits, partial(self.weight_fields, late))
+            for late, bits in zip(self.bank_delays, self.banks, strict=True)
+            if bits
+        )
+
     def count_logic(self, features: CostFeatures, sum_bits: int) -> None:
         """Adds the cost features of all between the operands and the sums, which are `sum_bits` wide."""
         nest = self.nest
@@ -110,10 +139,13 @@ class Products:
 
     def count_weights(self, features: CostFeatures) -> None:
         """Adds the cost features of the weight ROMs and their addresses."""
-        nest = self.nest
-        depth = nest.step_count * (nest.window.count if nest.is_sliced else 1)
+        depth = self.weight_depth
+        for memory in self.memories:
+            memory.count(features)
         for index, columns in enumerate(self.banks):
             features.add(**{"delay_bits" if index else "weight_address_bits": (depth - 1).bit_length()})
+            if self.memories:
+                continue
             if shape := self.family.registered_rom(depth):
                 features.add(bram=ceil_div(columns, shape[1]))
             else:
@@ -150,7 +182,7 @@ class ConvProducts(Products, ABC):
 
 @lru_cache(maxsize=1024)
 def _weight_span(conv: Conv) -> Span:
-    low, high = span_of(conv.weights)
+    low, high = (conv.capacity.low, conv.capacity.high) if conv.capacity else span_of(conv.weights)
     return min(low, 0), max(high, 0)
 
 

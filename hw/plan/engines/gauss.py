@@ -50,4 +50,4 @@ class GaussProducts(ConvProducts):
 
 @lru_cache(maxsize=1024)
 def _is_complex(conv: Conv) -> bool:
-    return conv.groups == 1 and is_complex(conv.weights)
+    return conv.groups == 1 and not conv.capacity and is_complex(conv.weights)

@@ -16,6 +16,7 @@ class LutProducts(ConvProducts):
 
     rules = (CandidateRule(FoldingKind.LOGIC),)
     in_logic = True
+    weights_late = 1
 
     @property
     def is_possible(self) -> bool:

@@ -1,5 +1,7 @@
 """The `packed` engine makes several narrow products in each DSP block. `dsp_packing` lays them out."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from iqflow.common.integers import ceil_div
@@ -9,7 +11,7 @@ from iqflow.hw.plan.engines.base import CandidateRule, ConvProducts
 from iqflow.hw.plan.engines.dsp_packing import Lanes, lanes_for
 from iqflow.hw.plan.folding import FoldingKind
 from iqflow.hw.plan.widths import tree_depth
-from iqflow.quant.codes import bits_for
+from iqflow.quant.codes import Ints, bits_for
 
 CASCADE_LATENCY = 4  # Of one block: its input, pre-adder, product and sum registers.
 _SHORTEST_SHIFT_REGISTER = 3  # A shorter delay is built from flip-flops.
@@ -82,6 +84,13 @@ class PackedProducts(ConvProducts):
         """Returns the width of a ROM for each skew, so that addresses are delayed and not weights."""
         return [count * self.term_bits for count in np.bincount(self.skews).tolist()]
 
+    @property
+    def bank_delays(self) -> list[int]:
+        return list(range(max(self.skews) + 1))
+
+    def weight_fields(self, late: int) -> tuple[Ints, Sequence[int]]:
+        return stored(self.nest.weights_by_step(), self)[:, :, np.equal(self.skews, late)], self.field_bits
+
     def count_logic(self, features: CostFeatures, sum_bits: int) -> None:
         lanes, nest = self.lanes, self.nest
         features.tree(self.sums, self.chains, lanes.spacing, sum_bits)
@@ -112,3 +121,18 @@ class PackedProducts(ConvProducts):
         """Returns the width of the last pack's top field if no output reads it, as synthesis drops it."""
         is_short = self.family.cascades and self.nest.fold.outputs % self.lanes.weights > 0
         return columns // self.term_bits * self.field_bits[-1] * is_short
+
+
+def stored(weights: Ints, products: PackedProducts) -> Ints:
+    """Returns (steps, outputs, terms) of weights as the ROM holds them: (steps, packs, terms, fields).
+
+    Fields that are joined by wiring, not by a pre-adder, have the sign borrow of the field below subtracted
+    in advance.
+    """
+    steps, outputs, terms = weights.shape
+    together = products.lanes.weights
+    padded = np.pad(weights, ((0, 0), (0, -outputs % together), (0, 0)))
+    fields = padded.reshape(steps, -1, together, terms).swapaxes(2, 3).copy()
+    for lane in range(1, together - products.family.cascades):
+        fields[..., lane] -= fields[..., lane - 1] < 0
+    return fields

@@ -1,10 +1,16 @@
 """The `winograd` engine makes two positions of three taps from four products, not six."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from iqflow.hw.plan.cost_features import CostFeatures
 from iqflow.hw.plan.engines.base import CandidateRule, ConvProducts
 from iqflow.hw.plan.folding import FoldingKind
 from iqflow.hw.plan.widths import Span, tree_depth
-from iqflow.quant.codes import bits_for
+from iqflow.quant.codes import Ints, bits_for
+
+_TAPS_TO_WEIGHTS = np.array([[1, 1, 1, 0], [0, 1, -1, 0], [0, 1, 1, 1]])
 
 
 class WinogradProducts(ConvProducts):
@@ -15,6 +21,7 @@ class WinogradProducts(ConvProducts):
 
     rules = (CandidateRule(FoldingKind.DSP, positions=2, taps=3),)
     in_logic = False
+    weights_late = 1
 
     @property
     def is_possible(self) -> bool:
@@ -42,6 +49,11 @@ class WinogradProducts(ConvProducts):
     @property
     def banks(self) -> list[int]:
         return [self.dsps // 4 * sum(bits_for(*span) for span in self.field_spans)]
+
+    def weight_fields(self, late: int) -> tuple[Ints, Sequence[int]]:
+        fold = self.nest.fold
+        by_tap = self.nest.weights_by_step().reshape(-1, fold.outputs, 3, fold.inputs).swapaxes(2, 3)
+        return by_tap @ _TAPS_TO_WEIGHTS, [bits_for(*span) for span in self.field_spans]
 
     def count_logic(self, features: CostFeatures, sum_bits: int) -> None:
         inputs, bits, result_bits = self.nest.fold.inputs, self.nest.operands.bits, self.sums * sum_bits

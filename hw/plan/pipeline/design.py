@@ -23,12 +23,14 @@ from iqflow.hw.plan.pipeline.schedule import (
     transfers_per_frame,
 )
 from iqflow.hw.plan.pipeline.stage import StagePlan
+from iqflow.hw.plan.weight_map import WeightMap
 from iqflow.quant.codes import Ints
 from iqflow.quant.ops import Source
 from iqflow.quant.program import Program
 
 # Behind direct links, the writer that spends a FIFO's credits may be at the other end of the chip.
 _FAR_CREDIT_DELAY = 2
+GATE_LATENCY = 2  # From a loadable core's last logit to the first that it gives out, less one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,8 @@ def latency_of(program: Program, logits: StreamTiming, input_bytes: int, interva
     """Returns the cycles from when a frame's last transfer is due to the transfer of its last logit."""
     _, last_logit = time_logits(logit_link(program, logits.chunk), logits, interval)
     transfers = transfers_per_frame(program.input, input_bytes)
+    if program.is_loadable:  # A frame's logits wait until it is known that no load has met it.
+        last_logit += len(program.classes) + GATE_LATENCY
     return last_logit - (transfers - 1) * interval // transfers
 
 
@@ -112,6 +116,7 @@ class Design:
     input_bytes: int
     splits: tuple[int, ...] = ()  # The stages with which a further device begins.
     turns: tuple[range, ...] = ()  # Runs of stages of which only one works at a time.
+    registers: bool = False  # Whether it has an AXI4-Lite port even if its weights are fixed.
 
     @classmethod
     def of(
@@ -128,6 +133,16 @@ class Design:
     def family(self) -> Family:
         """Returns the FPGA family that it is for."""
         return self.plans[0].family
+
+    @cached_property
+    def weight_map(self) -> WeightMap:
+        """Returns the addresses of its loadable parameters."""
+        return WeightMap(self.plans)
+
+    @property
+    def address_bits(self) -> int:
+        """Returns the width of an address on its AXI4-Lite port, or 0 if it has none."""
+        return self.weight_map.bus.address_bits if self.registers or self.program.is_loadable else 0
 
     @property
     def multipliers(self) -> int:

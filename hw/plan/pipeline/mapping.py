@@ -11,6 +11,13 @@ from iqflow.common.integers import ceil_div
 from iqflow.hw.family import Family
 from iqflow.hw.plan.engines.base import Products
 from iqflow.hw.plan.pipeline.context import Feed, StageContext, pooled_together
+from iqflow.hw.plan.pipeline.loadable import (
+    LoadedAddUnit,
+    LoadedAffineUnit,
+    LoadedScaleUnit,
+    LoadedSearchUnit,
+    LoadedTableUnit,
+)
 from iqflow.hw.plan.pipeline.lookup import LookupUnit, tables_in_blocks, tables_of
 from iqflow.hw.plan.pipeline.memories import PickUnit, ReverseUnit, TableUnit
 from iqflow.hw.plan.pipeline.pairs import MaximumUnit, MultiplyUnit
@@ -29,6 +36,7 @@ from iqflow.hw.plan.pipeline.units import (
     ShiftUnit,
     Unit,
 )
+from iqflow.quant.capacity import Capacity, Method
 from iqflow.quant.codes import Codes
 from iqflow.quant.ops import (
     Add,
@@ -46,6 +54,7 @@ from iqflow.quant.ops import (
     Reweight,
     Table,
     Window,
+    capacity_of,
 )
 from iqflow.quant.program import Stage
 
@@ -80,7 +89,25 @@ def units_for(op: Op, site: OpSite) -> Iterator[Unit]:
     """Returns the units that compute `op`, in the order in which data passes through them."""
     if type(op) not in UNITS:
         raise NotImplementedError(f"the {op.name} operation has no line in UNITS of {__name__}")
+    if capacity_of(op) and not isinstance(op, Conv):
+        return iter([_loaded(op, site)])
     return UNITS[type(op)](op, site)
+
+
+def _loaded(op: Op, site: OpSite) -> Unit:
+    """Returns the unit for an element-wise operation whose parameters are loadable."""
+    chunk, positions = (site.codes, site.out, site.lanes), site.positions
+    match op:
+        case Requantize(capacity=Capacity(method=Method.SEARCH)):
+            return LoadedSearchUnit(*chunk, op, positions=positions)
+        case Requantize():
+            return LoadedScaleUnit(*chunk, op, site.family, positions=positions)
+        case Affine():
+            return LoadedAffineUnit(*chunk, op, site.family, positions=positions)
+        case Add():
+            return LoadedAddUnit(*chunk, op, _side_input(op, site), site.family, positions=positions)
+    assert isinstance(op, Table)
+    return LoadedTableUnit(*chunk, op, positions=positions)
 
 
 def _array(op: Conv | Pool, site: OpSite) -> Iterator[Unit]:
@@ -197,7 +224,7 @@ class _CellUnits:
 @lru_cache(maxsize=1024)
 def _alone(op: Op, codes: Codes, *side: Codes) -> StageContext:
     feeds = tuple(Feed(source, each) for source, each in zip(op.side_inputs, side, strict=True))
-    return StageContext(Stage("", (), (op,)), (codes, op.output(codes, *side)), feeds, 0)
+    return StageContext(Stage("", (), (op,)), (codes, op.stream(codes, *side)), feeds, 0)
 
 
 UNITS: dict[type[Op], Callable[[Any, OpSite], Iterator[Unit]]] = {

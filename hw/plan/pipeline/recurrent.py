@@ -20,6 +20,8 @@ from iqflow.hw.plan.engines.products import Products, products_of
 from iqflow.hw.plan.folding import Fold
 from iqflow.hw.plan.loop_nest import LoopNest
 from iqflow.hw.plan.pipeline.units import ArrayUnit, ReplayUnit, Unit
+from iqflow.hw.plan.weight_memory import WeightMemory
+from iqflow.quant.capacity import Capacity
 from iqflow.quant.codes import Codes, Ints
 from iqflow.quant.ops import Add, Conv, Op, Recurrence, Source, Window
 
@@ -51,7 +53,11 @@ def gate_matrices(op: Recurrence, lanes: int) -> dict[int, tuple[Conv, tuple[int
     for source, convs in readers.items():
         size = next(iter(convs.values())).weights.shape[2]
         rows = np.stack([conv.weights.reshape(-1, lanes, size) for conv in convs.values()], axis=1)
-        merged[source] = Conv(rows.reshape(-1, 1, size), Window(1, 1)), tuple(convs)
+        ends = [
+            end for conv in convs.values() if conv.capacity for end in (conv.capacity.low, conv.capacity.high)
+        ]
+        capacity = Capacity(min(ends), max(ends)) if ends else None
+        merged[source] = Conv(rows.reshape(-1, 1, size), Window(1, 1), capacity=capacity), tuple(convs)
     return merged
 
 
@@ -115,6 +121,10 @@ class RecurrentUnit(Unit):
     def side_inputs(self) -> tuple[Source, ...]:
         return self.cell.op.side_inputs
 
+    @lazy
+    def memories(self) -> tuple[WeightMemory, ...]:
+        return tuple(memory for part in self.parts for unit in part.units for memory in unit.memories)
+
     @property
     def played_states(self) -> list[int]:
         """Returns the states that are read chunk by chunk, and not only by a MAC array."""
@@ -173,7 +183,7 @@ class RecurrentUnit(Unit):
         products, codes, state = cell.products[source], cell.streams[source], cell.state_of(source)
         initial = None if state is None else cell.op.states[state].initial
         replay = ReplayUnit(codes, codes, self.lanes, products.nest, initial)
-        array = ArrayUnit(codes, products.conv.output(codes), products.nest.fold.lanes, products)
+        array = ArrayUnit(codes, products.conv.stream(codes), products.nest.fold.lanes, products)
         return CellPart(source, (replay, array), gate_matrices(cell.op, self.lanes)[source][1])
 
     def _orders(
@@ -184,7 +194,11 @@ class RecurrentUnit(Unit):
         if len(reads) == 1:
             yield CellPart(reads[0], tuple(self.units_of(op, [streams[reads[0]]])), (result,))
             return
-        swapped = replace(op, gain=op.other_gain, other_gain=op.gain) if isinstance(op, Add) else op
+        swapped = op
+        if isinstance(op, Add):
+            room = op.capacity
+            room = room and replace(room, gain_bits=room.second_bits, second_bits=room.gain_bits)
+            swapped = replace(op, gain=op.other_gain, other_gain=op.gain, capacity=room)
         for each, (source, side) in (op, reads), (swapped, reads[::-1]):
             delay = max(int((times[side] - times[source]).max()) + STORE_LATENCY, 0)
             units = self.units_of(each, [streams[source], streams[side]])

@@ -16,6 +16,7 @@ from iqflow.hw.plan.pipeline.mapping import OpSite, units_for
 from iqflow.hw.plan.pipeline.recurrent import Cell, RecurrentUnit
 from iqflow.hw.plan.pipeline.units import Unit
 from iqflow.hw.plan.released import released_names
+from iqflow.hw.plan.weight_memory import WeightMemory
 from iqflow.quant.codes import Codes, Ints
 from iqflow.quant.ops import Conv, Pool, macs_of
 from iqflow.quant.program import Stage
@@ -181,6 +182,11 @@ class StagePlan:
             site = OpSite(self.context, index, self.family, *shape, self.cell)
             units.extend(units_for(op, site))
         return tuple(units)
+
+    @lazy
+    def memories(self) -> tuple[WeightMemory, ...]:
+        """Returns the RAMs that hold its parameters, if those are loadable."""
+        return tuple(memory for unit in self.units for memory in unit.memories)
 
     @lazy
     def jobs_at(self) -> tuple[Ints, ...]:

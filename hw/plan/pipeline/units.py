@@ -19,6 +19,7 @@ from iqflow.hw.plan.engines.base import Products
 from iqflow.hw.plan.loop_nest import LoopNest
 from iqflow.hw.plan.pipeline.side_input import SideInput
 from iqflow.hw.plan.released import released_names
+from iqflow.hw.plan.weight_memory import WeightMemory
 from iqflow.hw.plan.widths import span_of, tiles, tree_depth
 from iqflow.quant.codes import Codes, Ints, bits_for
 from iqflow.quant.ops import Add, Reduction, Requantize, Scaling, Source, Window
@@ -102,6 +103,11 @@ class Unit(ABC):
         """Returns the streams that it reads straight from their FIFOs, in step with its chunks."""
         return ()
 
+    @lazy
+    def memories(self) -> tuple[WeightMemory, ...]:
+        """Returns the RAMs that hold its parameters, if those are loadable."""
+        return ()
+
     @property
     def width(self) -> int:
         """Returns the codes in one chunk."""
@@ -140,6 +146,10 @@ class ArrayUnit(Unit):
     def nest(self) -> LoopNest:
         """Returns the loop nest that it works through."""
         return self.products.nest
+
+    @lazy
+    def memories(self) -> tuple[WeightMemory, ...]:
+        return self.products.memories
 
     @property
     def holds(self) -> bool:

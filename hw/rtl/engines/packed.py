@@ -11,12 +11,12 @@ from amaranth.lib.wiring import In, Out
 from iqflow.common.integers import ceil_div
 from iqflow.hw.plan.engines.dsp_packing import Lanes
 from iqflow.hw.plan.engines.packed import PackedProducts
+from iqflow.hw.plan.engines.packed import stored as stored
 from iqflow.hw.plan.widths import tree_depth
 from iqflow.hw.rtl.arithmetic import tree
 from iqflow.hw.rtl.cells import cascade, copies, dsp_multiply
 from iqflow.hw.rtl.engines.step import Step, Sums
 from iqflow.hw.rtl.pipeline import delay, fit, shape_of
-from iqflow.quant.codes import Ints
 
 
 class PackedDot(wiring.Component):
@@ -100,21 +100,6 @@ def _split(total: Value, lanes: Lanes) -> list[Value]:
     return [*(Cat(lane[:-1], ~lane[-1]).as_signed() for lane in lower), whole[-lanes.spacing :].as_signed()]
 
 
-def stored(weights: Ints, products: PackedProducts) -> Ints:
-    """Returns (steps, outputs, terms) of weights as the ROM holds them: (steps, packs, terms, fields).
-
-    Fields that are joined by wiring, not by a pre-adder, have the sign borrow of the field below subtracted
-    in advance.
-    """
-    steps, outputs, terms = weights.shape
-    together = products.lanes.weights
-    padded = np.pad(weights, ((0, 0), (0, -outputs % together), (0, 0)))
-    fields = padded.reshape(steps, -1, together, terms).swapaxes(2, 3).copy()
-    for lane in range(1, together - products.family.cascades):
-        fields[..., lane] -= fields[..., lane - 1] < 0
-    return fields
-
-
 def packed_sums(step: Step) -> Sums:
     """Returns the sums from one `PackedDot` for each pack of outputs and of positions."""
     m, products = step.m, step.products
@@ -122,11 +107,10 @@ def packed_sums(step: Step) -> Sums:
     lanes, fold, skews = products.lanes, products.nest.fold, np.array(products.skews)
     packs, width = ceil_div(fold.outputs, lanes.weights), sum(products.field_bits)
 
-    fields = stored(step.table, products)
     words: dict[tuple[int, int], Value] = {}
     for skew in np.unique(skews).tolist():
         terms = np.flatnonzero(skews == skew).tolist()
-        bank = step.weights(fields[:, :, terms], products.field_bits, late=skew)
+        bank = step.weights(*products.weight_fields(skew), late=skew)
         places = ((pack, term) for pack in range(packs) for term in terms)
         words |= {place: bank.word_select(index, width) for index, place in enumerate(places)}
     weights = [step.bundle([words[pack, term] for term in range(len(skews))]) for pack in range(packs)]

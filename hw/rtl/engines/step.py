@@ -11,6 +11,7 @@ from iqflow.hw.plan.engines.base import Products
 from iqflow.hw.rtl.memory import read_weights
 from iqflow.hw.rtl.pipeline import delay
 from iqflow.hw.rtl.sequence import count_up
+from iqflow.hw.rtl.weight_ram import WeightRams
 from iqflow.quant.codes import Ints
 
 Sums = list[list[Value]]  # By position, then by output.
@@ -34,6 +35,7 @@ class Step:
     announced: Value
     values: Sequence[Value]
     total: Shape
+    rams: WeightRams | None = None  # If the weights are loadable.
 
     @cached_property
     def table(self) -> Ints:
@@ -48,13 +50,15 @@ class Step:
         """Returns this step's row of `fields`, `late` cycles after its values. `bits` repeats along it."""
         rows = fields.reshape(len(fields), -1)
         widths = np.resize(bits, rows.shape[1])
-        if len(rows) == 1:
+        if len(rows) == 1 and not self.rams:
             return Cat(
                 Const(*pair) for pair in zip((rows[0] % (1 << widths)).tolist(), widths.tolist(), strict=True)
             )
         while len(self._addresses) <= late:
             self._addresses.append(delay(self.m, self._addresses[-1], 1, "weights_at"))
         name = f"weights{late}"
+        if self.rams:
+            return self.rams.read(name, self._addresses[late])
         return read_weights(
             self.m, self.platform, rows, widths, self._addresses[late], self.products.family, name
         )

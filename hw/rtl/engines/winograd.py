@@ -7,7 +7,6 @@ halved sums are even, so nothing is rounded.
 
 from itertools import accumulate, pairwise
 
-import numpy as np
 from amaranth import Cat, Module, Shape, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
@@ -18,8 +17,6 @@ from iqflow.hw.rtl.cells import copies, dsp_multiply
 from iqflow.hw.rtl.engines.step import Step, Sums
 from iqflow.hw.rtl.pipeline import fit, register
 from iqflow.quant.codes import bits_for
-
-_TAPS_TO_WEIGHTS = np.array([[1, 1, 1, 0], [0, 1, -1, 0], [0, 1, 1, 1]])
 
 
 def _transformed_shape(products: WinogradProducts) -> Shape:
@@ -85,9 +82,8 @@ def winograd_sums(step: Step) -> Sums:
         ]
     values = step.bundle(transformed)
 
-    fields = step.table.reshape(-1, fold.outputs, 3, fold.inputs).swapaxes(2, 3) @ _TAPS_TO_WEIGHTS
     dots = copies(m, step.platform, lambda: WinogradDot(products, step.total), fold.outputs, "dot")
-    weights = step.weights(fields, [bits_for(*span) for span in products.field_spans], late=1)
+    weights = step.weights(*products.weight_fields(1), late=1)
     m.d.comb += [dot.values.eq(values) for dot in dots]
     m.d.comb += Cat(dot.weights for dot in dots).eq(weights)
     return [[dot.sums[position] for dot in dots] for position in range(2)]

@@ -1,20 +1,24 @@
 """The automatic gain control (AGC) ahead of the classifier."""
 
+from dataclasses import replace
+
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed, unsigned
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from iqflow.hw.family import Family
 from iqflow.hw.plan.monitor.ddc import FILTERED_BITS, LEAST_QUEUE_WORDS, agc_latency, energy_bits
+from iqflow.hw.registers import AGC_GAINS
 from iqflow.hw.rtl.cells import dsp_multiply
 from iqflow.hw.rtl.fifo import CreditFifo
 from iqflow.hw.rtl.flow_control import credit_counter
 from iqflow.hw.rtl.memory import ram, read_rom
 from iqflow.hw.rtl.monitor import streams
 from iqflow.hw.rtl.monitor.interleaving import add_with_carry
+from iqflow.hw.rtl.monitor.tables import TABLE_WRITE, read_table
 from iqflow.hw.rtl.pipeline import delay, delay_pulse, fit, register
 from iqflow.hw.rtl.sequence import count_up
-from iqflow.quant.monitor.spec import AGC_SHIFT, MonitorSpec
+from iqflow.quant.monitor.spec import AGC_SHIFT, MOST_CODE_RMS, MonitorSpec
 
 _LIMB_BITS = 16  # Of the energy's accumulator, whose carries take a cycle from limb to limb.
 
@@ -26,12 +30,21 @@ class FrameAgc(wiring.Component):
       sample that has left, so the next frame can follow right behind.
     - `levels` gives each frame's energy in 1/8 octave. A frame waits until the level before it is taken.
     - `o` gives the classifier's codes, two samples in a word, through a queue of `queue_words`.
+    - `table` writes the gains, if they are `loadable`.
 
     Throughput: one sample in two cycles. Latency: at most `latency` cycles from a frame's last sample to its
     first word.
     """
 
-    def __init__(self, monitor: MonitorSpec, family: Family, queue_words: int = LEAST_QUEUE_WORDS) -> None:
+    def __init__(
+        self,
+        monitor: MonitorSpec,
+        family: Family,
+        queue_words: int = LEAST_QUEUE_WORDS,
+        *,
+        loadable: bool = False,
+    ) -> None:
+        self._loadable = loadable
         self._monitor, self._family, self._queue_words = monitor, family, queue_words
         self.latency = agc_latency(monitor, family)
         super().__init__(
@@ -40,6 +53,7 @@ class FrameAgc(wiring.Component):
                 "freed": Out(1),
                 "o": Out(stream.Signature(streams.WORD)),
                 "levels": Out(stream.Signature(streams.FRAME_LEVEL_BITS)),
+                **({"table": In(TABLE_WRITE)} if loadable else {}),
             }
         )
 
@@ -135,9 +149,16 @@ class FrameAgc(wiring.Component):
     def _code(self, m: Module, platform: object, part: Value, level: Value) -> Value:
         """Returns the byte for `part`, five cycles after the multiplier's latency."""
         monitor, most_gain = self._monitor, int(self._monitor.agc_gains.max())
-        gain = read_rom(
-            m, monitor.agc_gains[:, None], most_gain.bit_length(), level[:4], self._family, "gains"
-        )
+        if self._loadable:
+            most_gain = int(replace(monitor, code_rms=MOST_CODE_RMS).agc_gains.max())
+            rows = range(AGC_GAINS, AGC_GAINS + len(monitor.agc_gains))
+            gain = read_table(
+                m, self.table, rows, monitor.agc_gains, most_gain.bit_length(), level[:4], "gains"
+            )
+        else:
+            gain = read_rom(
+                m, monitor.agc_gains[:, None], most_gain.bit_length(), level[:4], self._family, "gains"
+            )
         product = dsp_multiply(m, platform, part, gain, FILTERED_BITS + len(gain), self._family)
         product = register(m, product[AGC_SHIFT - 1 :].as_signed(), "product")
         # No part exceeds the root of the frame's energy, which is below 2 once it is shifted.

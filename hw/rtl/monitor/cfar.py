@@ -1,11 +1,15 @@
 """The CFAR detector, which turns a spectrum and its noise floor into a list of signals."""
 
+from collections.abc import Iterable
+
 from amaranth import Array, Const, Module, Mux, Signal, Value, signed, unsigned
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from iqflow.hw.family import PORTABLE, Family
 from iqflow.hw.plan.monitor.detector import AVERAGE_BITS, DETECTION_WORDS, MOST_GROUPS
+from iqflow.hw.registers import BAND_FIELDS
+from iqflow.hw.rtl.arithmetic import is_less
 from iqflow.hw.rtl.fifo import CreditFifo
 from iqflow.hw.rtl.memory import ram
 from iqflow.hw.rtl.monitor.noise_floor import FLOORS, PLATEAU
@@ -20,6 +24,7 @@ from iqflow.quant.monitor.spec import FFT_SIZE, MOST_DETECTIONS, SUBBAND_BINS, S
 _FLAGS = {"strong": 1, "significant": 1, "prominent": 1}
 _BIN = data.StructLayout({"index": BIN_BITS + 1, "level": LEVEL_BITS, **_FLAGS})
 _GROUP = data.StructLayout({"first": BIN_BITS, "last": BIN_BITS, "peak": LEVEL_BITS, **_FLAGS})
+_BAND = data.FlexibleLayout(32, {name: data.Field(unsigned(bits), low) for name, low, bits in BAND_FIELDS})
 
 
 class Cfar(wiring.Component):
@@ -32,12 +37,17 @@ class Cfar(wiring.Component):
     steady by then, `plateau` by the second sweep, and `read` must answer as the spectrometer's does.
     `averages` shows the first sweep, from the lowest bin up. `o` gives the detections and the `end` word.
     Its FIFO has room as long as a block's words are taken before the next block's `end` word is due.
+    If it is `adjustable`, `threshold` and `ignored` are the registers of those names.
 
     Throughput: one block at a time. Latency: two sweeps of a cycle per bin; `cfar_plan` gives it.
     """
 
-    def __init__(self, *, family: Family = PORTABLE) -> None:
-        self._family = family
+    def __init__(self, *, family: Family = PORTABLE, adjustable: bool = False) -> None:
+        self._family, self._adjustable = family, adjustable
+        settings = {
+            "threshold": In(spec.THRESHOLD_BITS),
+            "ignored": In(data.ArrayLayout(_BAND, spec.IGNORED_BANDS)),
+        }
         super().__init__(
             {
                 "floors": In(FLOORS),
@@ -46,6 +56,7 @@ class Cfar(wiring.Component):
                 "read": Out(READ_PORT),
                 "averages": Out(AVERAGES),
                 "o": Out(stream.Signature(DETECTION)),
+                **(settings if adjustable else {}),
             }
         )
 
@@ -69,7 +80,11 @@ class Cfar(wiring.Component):
 
         steps = Signal(range(spec.MOST_MARGIN_STEPS + 1), init=1)
         margins = (spec.PEAK_MARGIN + step * spec.MARGIN_STEP for step in range(spec.MOST_MARGIN_STEPS + 1))
-        margin = register(m, Value.cast(Array(margins)[steps]), "margin")
+        if self._adjustable:
+            raised = Array(step * spec.MARGIN_STEP for step in range(spec.MOST_MARGIN_STEPS + 1))[steps]
+            margin = register(m, register(m, Value.cast(raised), "raised") + self.threshold, "margin")
+        else:
+            margin = register(m, Value.cast(Array(margins)[steps]), "margin")
         excess = register(m, level - floor, "excess")
         seeking = delay_pulse(m, valid & ~trimming, 1, "seeking")
         m.d.sync += [
@@ -89,7 +104,7 @@ class Cfar(wiring.Component):
         m.d.comb += listed.i.payload.eq(register(m, Value.cast(group), "group"))
 
         trimmed_valid, trimmed = _trim(m, valid & trimming, index, level, listed.o)
-        found = _is_signal(m, trimmed_valid, trimmed)
+        found = _is_signal(m, trimmed_valid, trimmed, self.ignored if self._adjustable else ())
         ending = delay_pulse(m, ~valid & delay_pulse(m, valid & trimming, 1, "was_trimming"), 4, "ending")
         self._send(m, found, _GROUP(register(m, Value.cast(trimmed), "trimmed")), ending, steps, words.i)
         return m
@@ -190,12 +205,15 @@ def _trim(
     return delay_pulse(m, closes, 1, "closed"), trimmed
 
 
-def _is_signal(m: Module, valid: Value, group: data.View) -> Value:
-    """Returns, two cycles later, whether a `valid` group is neither a weak line nor a remainder of DC."""
+def _is_signal(m: Module, valid: Value, group: data.View, ignored: Iterable[data.View]) -> Value:
+    """Returns, two cycles later, whether a `valid` group is no weak line, no remainder of DC, and wanted."""
     centre = FFT_SIZE // 2
     is_dc = register(m, (group.first >= centre - spec.DC_BINS) & (group.last <= centre + spec.DC_BINS), "dc")
     is_wide = register(m, (group.last - group.first)[:BIN_BITS], "width") > spec.LINE_BINS
     is_kept = (is_wide | register(m, group.prominent, "was_prominent")) & ~is_dc
+    for band in ignored:
+        is_outside = is_less(group.first, band.first) | is_less(band.last, group.last)
+        is_kept &= register(m, is_outside | ~band.enable, "is_wanted")
     return delay_pulse(m, delay_pulse(m, valid, 1, "candidate") & is_kept, 1, "found")
 
 

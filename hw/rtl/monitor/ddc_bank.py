@@ -32,11 +32,13 @@ class DdcBank(wiring.Component):
     block's time for a frame. Latency: see `ddc_bank_plan`.
     """
 
-    def __init__(self, monitor: MonitorSpec, rate: Fraction, family: Family) -> None:
+    def __init__(
+        self, monitor: MonitorSpec, rate: Fraction, family: Family, *, loadable: bool = False
+    ) -> None:
         self._monitor, self._spacing, self._groups = monitor, int(1 / rate), ddc_groups(monitor, rate)
         self.ddcs = [SharedDdc(monitor, family, len(group)) for group in self._groups]
         self.channel_filter = ChannelFilter(monitor, family, filter_lanes(monitor, rate, family))
-        self.agc = FrameAgc(monitor, family, queue_words(monitor, rate, family))
+        self.agc = FrameAgc(monitor, family, queue_words(monitor, rate, family), loadable=loadable)
         super().__init__(
             {
                 "orders": In(stream.Signature(streams.orders(monitor))),

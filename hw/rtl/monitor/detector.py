@@ -23,11 +23,11 @@ class Detector(wiring.Component):
     block, whether or not more samples follow.
     """
 
-    def __init__(self, *, spacing: int = 1, family: Family = PORTABLE) -> None:
+    def __init__(self, *, spacing: int = 1, family: Family = PORTABLE, adjustable: bool = False) -> None:
         self.fft = WindowedFft(spacing=spacing, family=family)
         self.spectrometer = Spectrometer(spacing=spacing, family=family)
         self.noise_floor = NoiseFloor(family=family)
-        self.cfar = Cfar(family=family)
+        self.cfar = Cfar(family=family, adjustable=adjustable)
         self.averages = self.cfar.averages
         super().__init__({"i": In(streams.samples()), "o": Out(stream.Signature(streams.DETECTION))})
 

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Mux, Signal, Value
+from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from iqflow.hw.plan.monitor.design import MonitorPlan
 from iqflow.hw.plan.monitor.detector import dc_blocker_plan
+from iqflow.hw.registers import TABLES
+from iqflow.hw.rtl.axi_lite import attach_axi_lite, axi_lite_ports
 from iqflow.hw.rtl.core import Core
 from iqflow.hw.rtl.monitor import streams
 from iqflow.hw.rtl.monitor.dc_blocker import DcBlocker
@@ -16,10 +18,12 @@ from iqflow.hw.rtl.monitor.detector import Detector
 from iqflow.hw.rtl.monitor.event_queue import EventQueue
 from iqflow.hw.rtl.monitor.sample_fifo import SampleFifo
 from iqflow.hw.rtl.monitor.sample_input import SampleInput
+from iqflow.hw.rtl.monitor.tables import TABLE_ROW_BITS, TABLE_WRITE
 from iqflow.hw.rtl.monitor.tracker import Tracker
 from iqflow.hw.rtl.monitor.voter import Voter
 from iqflow.hw.rtl.pipeline import delay, delay_pulse, register
-from iqflow.quant.monitor.spec import SAMPLE_BITS
+from iqflow.hw.rtl.register_file import RegisterFile
+from iqflow.quant.monitor.spec import IGNORED_BANDS, SAMPLE_BITS
 
 
 class Monitor(wiring.Component):
@@ -28,21 +32,23 @@ class Monitor(wiring.Component):
     Ports:
         `s_axis_tdata`, `s_axis_tvalid`, `s_axis_tready`, `s_axis_tlast`: one sample, I in the low half.
         `m_axis_tdata`, `m_axis_tvalid`, `m_axis_tready`, `m_axis_tlast`: the events' records.
+        `s_axil_…`: the registers, if the classifier's design has any.
 
     Throughput: `plan.receiver.rate` samples per clock. Latency: `plan.receiver.class_latency` cycles.
 
     For testbenches, `probe_NAME_moves` and `probe_NAME_word` show each stream between the blocks.
     """
 
-    def __init__(self, plan: MonitorPlan) -> None:
-        self._plan = plan
+    def __init__(self, plan: MonitorPlan, model_sha256: str = "0" * 64) -> None:
+        self._plan, self._model_sha256 = plan, model_sha256
         ports = {
             "s_axis_tdata": In(32),
             "s_axis_tvalid": In(1),
             "s_axis_tready": Out(1),
             "s_axis_tlast": In(1),
         }
-        super().__init__(ports | {f"m{name[1:]}": member.flip() for name, member in ports.items()})
+        ports |= {f"m{name[1:]}": member.flip() for name, member in ports.items()}
+        super().__init__(ports | axi_lite_ports(plan.classifier.address_bits))
 
     def elaborate(self, platform: object) -> Module:
         m, plan = Module(), self._plan.receiver
@@ -52,9 +58,12 @@ class Monitor(wiring.Component):
         )
         m.submodules.event_queue = queue = EventQueue(family=family)
         tracker, dc_blocker = Tracker(spec, family), DcBlocker()
-        detector, bank = Detector(spacing=plan.spacing, family=family), DdcBank(spec, plan.rate, family)
+        design = self._plan.classifier
+        loadable = design.program.is_loadable
+        detector = Detector(spacing=plan.spacing, family=family, adjustable=bool(design.address_bits))
+        bank = DdcBank(spec, plan.rate, family, loadable=loadable)
         delay_line = SampleFifo(streams.iq(SAMPLE_BITS), plan.delay_depth, family)
-        core, voter = Core(self._plan.classifier), Voter(spec, family)
+        core, voter = Core(design), Voter(spec, family, loadable=loadable)
 
         # The end of a recording resets these. A chain of registers spreads the reset's fan-out.
         groups: dict[str, dict[str, wiring.Component]] = {
@@ -87,6 +96,8 @@ class Monitor(wiring.Component):
         _receive(m, voter.logits, core, "m_axis")
         wiring.connect(m, bank.levels, voter.levels)
         wiring.connect(m, voter.o, tracker.votes)
+        if design.address_bits:
+            self._add_registers(m, queue, detector, bank, core, voter)
         wiring.connect(m, tracker.events, queue.i)
         _send(m, queue.o, self, "m_axis")
         m.d.comb += [
@@ -113,6 +124,36 @@ class Monitor(wiring.Component):
             m.d.comb += Signal(len(word), name=f"probe_{name}_word").eq(word)
         m.d.comb += Signal(name="probe_clear").eq(source.clear)
         return m
+
+    def _add_registers(
+        self, m: Module, queue: EventQueue, detector: Detector, bank: DdcBank, core: Core, voter: Voter
+    ) -> None:
+        design = self._plan.classifier
+        m.submodules.registers = registers = RegisterFile(design, self._model_sha256, is_monitor=True)
+        attach_axi_lite(m, self, registers)
+        bands = (getattr(registers, f"ignore{band}") for band in range(IGNORED_BANDS))
+        m.d.comb += [
+            registers.events_lost.eq(queue.lost),
+            detector.cfar.threshold.eq(registers.threshold),
+            detector.cfar.ignored.eq(Cat(bands)),
+        ]
+        ends = voter.o.valid & voter.o.ready & voter.o.payload.last
+        if not design.program.is_loadable:
+            m.d.comb += registers.frames_done.eq(ends)
+            return
+        load, table = registers.load, Signal(TABLE_WRITE, reset_less=True)
+        is_table = load.valid & (load.ram == 0) & (load.row[TABLE_ROW_BITS:] == TABLES >> TABLE_ROW_BITS)
+        m.d.sync += [table.data.eq(load.data), table.row.eq(load.row), table.valid.eq(is_table)]
+        is_offered = bank.levels.valid  # It rises as the gain control begins to scale a frame.
+        m.d.comb += [
+            core.load.eq(load),
+            bank.agc.table.eq(table),
+            voter.table.eq(table),
+            voter.loading.eq(registers.loading),
+            voter.begins.eq(is_offered & ~delay_pulse(m, is_offered, 1, "was_offered")),
+            registers.frames_done.eq(ends & ~voter.is_void),
+            registers.frames_dropped.eq(ends & voter.is_void),
+        ]
 
 
 def _wires(owner: wiring.Component, prefix: str) -> list[Signal]:
