@@ -31,6 +31,11 @@ class Feature(Flag):
     LOADABLE = auto()
     MONITOR = auto()
 
+    @classmethod
+    def of(cls, *, loadable: bool, monitor: bool) -> "Feature":
+        """Returns a design's features."""
+        return cls(cls.LOADABLE.value * loadable | cls.MONITOR.value * monitor)
+
 
 class Access(Enum):
     """This says what reading and writing a register do."""

@@ -73,11 +73,17 @@ def test_all_that_is_imported_is_a_declared_dependency():
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     declared, providers = set(map(canonical, project["dependencies"])), packages_distributions()
+    optional = {
+        "zeromq.py": {"zmq"},
+        "litex_cores.py": {"litex", "migen"},
+        "gnuradio_blocks.py": {"gnuradio", "pmt"},
+    }
     imported = set()
     for path in (path for package in PACKAGES for path in (ROOT / package).rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
             imported |= {alias.name for alias in node.names} if isinstance(node, ast.Import) else set()
             imported |= {node.module} if isinstance(node, ast.ImportFrom) else set()
+        imported = {name for name in imported if name.partition(".")[0] not in optional.get(path.name, ())}
     outside = {name.partition(".")[0] for name in imported} - {"iqflow", *sys.stdlib_module_names}
     outside -= {"compression" if sys.version_info < (3, 14) else "backports"}  # Other versions' zstd.
     assert {

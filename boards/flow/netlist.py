@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-BLOCK_NAMES = r"(?:(?:stage|fifo|packer|sender)\d+|framer|logits|registers)"  # The core's instances.
+BLOCK_NAMES = r"(?:(?:stage|fifo|packer|sender)\d+|framer|logits|registers)"  # In the core.
 # A monitor's blocks in the order of the data, and the instances in which each lies. The classifier's own
 # instances are blocks too.
 MONITOR_BLOCKS = {

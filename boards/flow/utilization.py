@@ -73,7 +73,7 @@ def _row_of(block: str, sheet: Datasheet) -> int:
     kind = block.rstrip("0123456789")
     if kind == "framer":
         return 0
-    if kind == "logits":
+    if kind in ("logits", "registers"):
         return len(sheet.stages) + 1
     if kind == "stage":
         return int(block.removeprefix(kind)) + 1

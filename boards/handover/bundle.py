@@ -35,9 +35,15 @@ _RECORD_FIELDS = {
 
 
 def bundle(
-    verilog: str, sheet: Datasheet, program: Program, board: Board, clock_mhz: float, codes: Ints
+    verilog: str,
+    sheet: Datasheet,
+    program: Program,
+    board: Board,
+    clock_mhz: float,
+    codes: Ints,
+    more: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """Returns the text of each file, by its name. `codes` are the testbench's frames."""
+    """Returns the text of each file, by its name. `codes` are the testbench's frames, and `more` further files."""
     description = (
         f"Classifies a frame of {program.input.length} samples every {sheet.interval} cycles "
         f"({board.family.name} cells) as one of: {', '.join(program.classes)}"
@@ -47,7 +53,7 @@ def bundle(
         **_interface_file(sheet.top, board, _interface(sheet, program)),
         f"{sheet.top}_tb.v": bench_verilog(sheet, program, len(codes)),
         **bench_vectors(sheet, program, codes),
-        **_tool_files(sheet.top, description, board, clock_mhz, "Icarus"),
+        **_tool_files(sheet.top, description, board, clock_mhz, "Icarus", more or {}),
     }
 
 
@@ -59,6 +65,7 @@ def monitor_bundle(
     clock_mhz: float,
     samples: NDArray[np.int16],
     records: Sequence[Event],
+    more: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
     """Returns the same files for a spectrum monitor. Its testbench plays `samples`, and expects `records`."""
     description = (
@@ -69,16 +76,27 @@ def monitor_bundle(
         f"{sheet.top}.v": verilog,
         **_interface_file(sheet.top, board, _monitor_interface(sheet, classes)),
         **monitor_bench(sheet, samples, records),
-        **_tool_files(sheet.top, description, board, clock_mhz, "Verilator"),  # Icarus is too slow for it.
+        **_tool_files(sheet.top, description, board, clock_mhz, "Verilator", more or {}),  # Icarus is slow.
     }
 
 
 def _tool_files(
-    top: str, description: str, board: Board, clock_mhz: float, simulator: SimulatorName
+    top: str,
+    description: str,
+    board: Board,
+    clock_mhz: float,
+    simulator: SimulatorName,
+    more: Mapping[str, str],
 ) -> dict[str, str]:
     timing = constraints(top, board.family, clock_mhz)
     script = {f"{top}_vivado.tcl": vivado_script(top, board.part)} if board.family in VIVADO_FAMILIES else {}
-    return {**timing, **script, f"{top}.core": core_file(top, description, timing, simulator)}
+    sources = [name for name in more if name.endswith(".v")]
+    return {
+        **timing,
+        **script,
+        **more,
+        f"{top}.core": core_file(top, description, timing, simulator, sources),
+    }
 
 
 def _interface_file(top: str, board: Board, ports: Mapping[str, object]) -> dict[str, str]:
@@ -92,6 +110,8 @@ def _interface(sheet: Datasheet, program: Program) -> dict[str, object]:
         "frame_samples": program.input.length,
         "input_channels": program.input.channels,
         "input_bytes": sheet.input_bytes,
+        "input_code_bytes": program.input.code_bytes,
+        "address_bits": sheet.address_bits,
         "input_scale": program.input.scale,
         "input_zero_point": program.input.zero_point,
         "input_signed": program.input.signed,
@@ -107,6 +127,7 @@ def _monitor_interface(sheet: MonitorSheet, classes: Sequence[str]) -> dict[str,
     return {
         "signals": sheet.spec.signals,
         "rate": sheet.rate,
+        "address_bits": sheet.address_bits,
         "block_samples": BLOCK,
         "sample_bits_used": SAMPLE_BITS,
         "sample": {"i": _field(0, 0, 16, "32768ths", True), "q": _field(0, 16, 16, "32768ths", True)},

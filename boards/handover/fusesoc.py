@@ -19,17 +19,23 @@ def core_name(top: str) -> str:
     return f"iqflow:cores:{top}"
 
 
-def core_file(top: str, description: str, constraints: Iterable[str], simulator: SimulatorName) -> str:
+def core_file(
+    top: str,
+    description: str,
+    constraints: Iterable[str],
+    simulator: SimulatorName,
+    sources: Iterable[str] = (),
+) -> str:
     """Returns the text of the .core file.
 
-    A design that depends on the core gets its Verilog alone: the constraints name the core's own port.
+    A design that depends on the core gets its Verilog and further `sources` alone: the constraints name the core's own port.
     """
     vectors = [{name: {"file_type": "user", "copyto": name}} for name in vector_names(top)]
     content = {
         "name": f"{core_name(top)}:1.0.0",
         "description": description,
         "filesets": {
-            "rtl": {"files": [f"{top}.v"], "file_type": "verilogSource"},
+            "rtl": {"files": [f"{top}.v", *sources], "file_type": "verilogSource"},
             "testbench": {"files": [f"{top}_tb.v", *vectors], "file_type": "verilogSource"},
             "constraints": {
                 "files": [

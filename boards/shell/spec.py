@@ -59,6 +59,12 @@ def program_digest(program: Program) -> bytes:
     return hashlib.sha256(dump_program(program)).digest()[:8]
 
 
+def plan_radio(family: Family, sheet: Datasheet, program: Program, gain: AgcParameters) -> Radio:
+    """Returns the front end for a core."""
+    in_flight = max(abs(sheet.latency) // sheet.interval + len(sheet.stages) + 4, 16)
+    return Radio(gain, program.input.length, sheet.input_bytes, family, in_flight)
+
+
 def plan_shell(
     board: Board,
     sheet: Datasheet,
@@ -72,10 +78,7 @@ def plan_shell(
 
     `model` is the QONNX file, and `stimulus` gives so many frames of input codes for the self-test.
     """
-    source, radio = program.input, None
-    if gain:
-        in_flight = max(abs(sheet.latency) // sheet.interval + len(sheet.stages) + 4, 16)
-        radio = Radio(gain, source.length, sheet.input_bytes, board.family, in_flight)
+    source, radio = program.input, gain and plan_radio(board.family, sheet, program, gain)
     identity = Identity(
         hashlib.sha256(model).digest()[:8],
         program_digest(program),

@@ -41,7 +41,7 @@ class RegisterFile(wiring.Component):
 
     def __init__(self, design: Design, model_sha256: str, *, is_monitor: bool = False) -> None:
         self._design, is_loadable = design, design.program.is_loadable
-        features = Feature(Feature.LOADABLE.value * is_loadable | Feature.MONITOR.value * is_monitor)
+        features = Feature.of(loadable=is_loadable, monitor=is_monitor)
         self._registers = registers_of(features)
         self._values = dict(hash_writes(model_sha256)) | {
             ADDRESSES["features"]: VERSION << 8 | features.value,

@@ -22,6 +22,7 @@ from iqflow.model.receiver.annotations import check_destination, write_timeline
 from iqflow.monitoring.weights import loaded
 from iqflow.quant.confidence import Confidence
 from iqflow.quant.host.running import WholeModel
+from iqflow.sources.receiver import ReceiverOptions
 from iqflow.text.result import Result
 
 
@@ -47,6 +48,10 @@ def classify(
     dc_removal: bool = True,
     unknown: float | None = None,
     weights: "Model | None" = None,
+    frequency: str | float | None = None,
+    rf_gain: float | None = None,
+    samples: int | None = None,
+    patience: float | None = None,
 ) -> Result:
     """Classifies the bursts in `file`, `on` the "golden" model, the simulated "rtl", or a board's port.
 
@@ -68,9 +73,13 @@ def classify(
     The file "-" is a pipe on standard input, by default of cu8. A board gets as many of its frames as the
     link carries, and the rest are skipped. The port "shell" is a simulated board. `baud` is by default the
     build's, and `timeout` is how many seconds one frame may take, by default 5. `weights` is a model to load
-    into a loadable build first.
+    into a loadable build first. A live receiver is classified as a pipe is; see `monitor` for its URL, and for
+    `frequency`, `rf_gain`, `samples` and `patience`.
     """
-    on, is_live = os.fspath(on), os.fspath(file) == "-"
+    receiver = ReceiverOptions(frequency, rf_gain, samples, patience).open(
+        os.fspath(file), format, sample_rate
+    )
+    on, is_live = os.fspath(on), os.fspath(file) == "-" or receiver is not None
     check_backend("classify", on, baud, timeout)
     if is_live and logits:
         raise InputError("a pipe may never end, so its logits cannot be kept; record it to a file first")
@@ -84,7 +93,9 @@ def classify(
     )
     program = whole.program
     source = (
-        LiveInput(program, format=format, level=level, input_rms=input_rms, remove_dc=dc_removal)
+        LiveInput(
+            program, format=format, level=level, input_rms=input_rms, remove_dc=dc_removal, receiver=receiver
+        )
         if is_live
         else CaptureCodes.open(
             Path(file), program, format=format, level=level, input_rms=input_rms, remove_dc=dc_removal

@@ -11,8 +11,10 @@ from iqflow.common.files import PathLike
 from iqflow.common.progress import Ticker
 from iqflow.common.text import printable
 from iqflow.flow.connection import talking_to
+from iqflow.flow.load import Model
 from iqflow.flow.stimulus import model_input
 from iqflow.inference.summary import summarize
+from iqflow.monitoring.weights import load_into
 from iqflow.text.result import Result
 
 
@@ -23,14 +25,17 @@ def listen(
     frames: int | None = None,
     baud: int | None = None,
     timeout: float | None = None,
+    weights: "Model | None" = None,
 ) -> Result:
     """Reads results from the radio front end of the board on `port`: `frames` of them, or until Ctrl-C.
 
     The board classifies every frame that it can, but the serial link carries only some of the results.
+    See `classify` for the other arguments.
     """
     if frames is not None and frames < 1:
         raise InputError(f"cannot read {frames} results; give 1 or more")
     built, counts, ticker = BuildFolder.open_whole(Path(folder)), Counter[str](), Ticker()
+    built = built if weights is None else load_into(built, weights)
     if built.build.monitor:
         raise InputError(
             f"{built.path} has a spectrum monitor, whose results are events; "

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 from iqflow.common.files import PathLike
@@ -14,6 +14,7 @@ from iqflow.model.receiver.annotations import FORMAT, captures_of, check_destina
 from iqflow.monitoring.backends import MonitorBackend
 from iqflow.monitoring.events import EventRows
 from iqflow.monitoring.waterfall import recorded_waterfall
+from iqflow.sources.receiver import ReceiverOptions
 from iqflow.text.monitor import event_line, events_summary
 from iqflow.text.result import Result
 
@@ -33,6 +34,10 @@ def monitor(
     timeout: float | None = None,
     unknown: float | None = None,
     weights: "Model | None" = None,
+    frequency: str | float | None = None,
+    rf_gain: float | None = None,
+    samples: int | None = None,
+    patience: float | None = None,
 ) -> Result:
     """Finds and names the signals in `source`, `on` the "golden" model, the simulated "rtl" or a board.
 
@@ -40,6 +45,11 @@ def monitor(
     `source` is a recording, or "-" for a pipe, by default of cu8. `format` and `sample_rate` override the
     file's. The samples become 12-bit codes after `gain` decibels, by default none unless they need it.
     `unknown` and `weights` are as in `classify`.
+
+    A live source is rtl_tcp://HOST:PORT, zmq://HOST:PORT (a PUB sink), zmq-pull://HOST:PORT (a PUSH sink) or
+    soapy://driver=NAME. It is set to `frequency`, `sample_rate` and `rf_gain` decibels, and is connected again
+    if it goes away. It ends after so many `samples`, or after `patience` seconds without any, by default 10.
+    The result then counts its "skipped_samples", "stalls" and "reconnections".
 
     A board is its serial port, or "shell" for a simulated one, and takes a build folder. `baud` and `timeout`
     are as in `classify`. The source "radio" is the board's own, whose losses are "dropped_samples".
@@ -51,15 +61,19 @@ def monitor(
     if out is not None:
         check_destination(Path(out), Path(source))
     rate = None if sample_rate is None else parse_sample_rate(sample_rate)
+    receiver = ReceiverOptions(frequency, rf_gain, samples, patience).open(
+        os.fspath(source), format, sample_rate
+    )
     backend = MonitorBackend.open(model, os.fspath(on), signals, baud, timeout, unknown, weights)
-    samples = backend.open_source(os.fspath(source), format, gain)
-    capture = samples.capture if samples else None
+    played = backend.open_source(os.fspath(source), format, gain, receiver)
+    capture = played.capture if played else None
     rate = rate or (capture.sample_rate if capture else None)
-    describe, kept = EventRows(backend.program.classes, rate, samples), []
+    describe, kept = EventRows(backend.program.classes, rate, played), []
     counts, covered, length, lost = Counter[str](), Counter[str](), 0, 0
     with (
         suppress(*[KeyboardInterrupt] if capture is None else []),
-        closing(backend.events(samples)) as events,
+        closing(receiver) if receiver else nullcontext(),
+        closing(backend.events(played)) as events,
     ):
         for event in events:
             row, lost = describe(event), event.lost
@@ -86,10 +100,16 @@ def monitor(
         "captures": captures_of(capture),
         "bursts": sorted(kept, key=lambda row: row["start"]),
     }
+    if receiver:
+        content |= {**receiver.counts, "captures": [{"start": 0, "tuned_hz": receiver.frequency}]}
     if backend.board:
         content |= {"dropped_samples": backend.board.dropped, "repeated_requests": backend.board.port.repeats}
     if out is not None:
         write_timeline(Path(out), content, capture)
     lines = [] if on_event else list(map(event_line, kept))
     waterfall = recorded_waterfall(capture, rate, kept) if capture and not on_event else None
-    return Result(content, "\n".join([*lines, events_summary(content)]), waterfall)
+    return Result(
+        content,
+        "\n".join([*lines, *([receiver.summary] if receiver else []), events_summary(content)]),
+        waterfall,
+    )

@@ -20,6 +20,7 @@ from iqflow.hw.datasheet import Datasheet, FifoSheet, StageSheet
 from iqflow.hw.monitor_sheet import MonitorSheet
 from iqflow.hw.plan.folding import Fold
 from iqflow.hw.plan.resources import Resources
+from iqflow.hw.registers import Feature
 from iqflow.quant.agreement import Agreement
 from iqflow.quant.program import Program
 from iqflow.sim.compare import Mismatch
@@ -190,6 +191,11 @@ class Build(ResultFile, frozen=True, kw_only=True):
     monitor: MonitorSheet | None = None  # With it, the other keys are those of the monitor's classifier.
     address_bits: Annotated[int, Meta(ge=0, le=32)] = 0  # Of the AXI4-Lite port, if there is one.
     loadable: Loadable | None = None
+
+    @property
+    def features(self) -> Feature:
+        """Returns what decides the registers, if there are any."""
+        return Feature.of(loadable=bool(self.loadable), monitor=bool(self.monitor))
 
     @property
     def sheet(self) -> Datasheet:

@@ -17,6 +17,18 @@ from iqflow.cli.command import (
     switch,
 )
 
+_RECEIVER = (
+    Argument("--frequency", "HZ", "tune a live receiver, as in 433.92M; --sample-rate sets its rate"),
+    Argument("--rf-gain", "DB", "a live receiver's gain (default: as it is)", type=float),
+    Argument("--samples", "N", "stop after so many from a live receiver", type=int),
+    Argument(
+        "--patience",
+        "SECONDS",
+        "stop once it has been silent so long (default: 10; inf for never)",
+        type=float,
+    ),
+)
+
 COMMANDS = (
     Command(
         "classify",
@@ -24,7 +36,9 @@ COMMANDS = (
         "say what is in a recording",
         (
             Argument("model", "MODEL", "a QONNX file, a shipped model's name, or a build folder"),
-            Argument("file", "FILE", "a capture, .npy frames, or - for a pipe"),
+            Argument(
+                "file", "FILE", "a capture, .npy frames, - for a pipe, or a receiver's URL as in monitor"
+            ),
             Argument(
                 "--on", "WHAT", "golden (the default), rtl, a serial port, or shell for a simulated board"
             ),
@@ -42,6 +56,7 @@ COMMANDS = (
             INPUT_FORMAT,
             LENGTH,
             switch("--logits", "with --json, give each frame's logits too; implies --no-bursts"),
+            *_RECEIVER,
             WEIGHTS,
             BAUD,
             TIMEOUT,
@@ -54,7 +69,12 @@ COMMANDS = (
         "find and name every signal in a band, and print each event as it happens",
         (
             Argument("model", "MODEL", "a QONNX file, a shipped model's name, or a build folder"),
-            Argument("source", "SOURCE", "a recording, - for a pipe, or radio for a board's own"),
+            Argument(
+                "source",
+                "SOURCE",
+                "a recording, - for a pipe, radio for a board's own, rtl_tcp://HOST:PORT, zmq://HOST:PORT, "
+                "zmq-pull://HOST:PORT or soapy://driver=NAME",
+            ),
             Argument(
                 "--on", "WHAT", "golden (the default), rtl, a serial port, or shell for a simulated board"
             ),
@@ -64,6 +84,7 @@ COMMANDS = (
             FORMAT,
             Argument("--sample-rate", "RATE", "such as 2.4M, if the file does not say"),
             Argument("--gain", "DB", "applied before the samples become 12-bit codes", type=float),
+            *_RECEIVER,
             WEIGHTS,
             BAUD,
             TIMEOUT,

@@ -195,6 +195,9 @@ COMMANDS = (
         (
             FOLDER,
             Argument("--frames", "N", "in the testbench (default: 4)", type=int),
+            Argument(
+                "--radio", "BITS", "add a module with the front end, for I and Q of 8 to 16 bits", type=int
+            ),
             Argument("-o --out", "DIR", "where to write (default: the build's export folder)"),
         ),
         "out -o ip",

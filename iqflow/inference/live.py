@@ -3,12 +3,13 @@
 import os
 import threading
 from collections import Counter, deque
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iqflow.common.errors import InputError
+from iqflow.common.errors import InputError, IqflowError
 from iqflow.common.files import standard_input
 from iqflow.common.integers import ceil_div
 from iqflow.common.progress import Ticker, log
@@ -26,6 +27,7 @@ from iqflow.model.silence import silent_frames
 from iqflow.quant.codes import Ints
 from iqflow.quant.confidence import Confidence
 from iqflow.quant.program import Program
+from iqflow.sources.receiver import Receiver
 from iqflow.text.result import Result
 
 _READ_BYTES = 1 << 16
@@ -38,20 +40,28 @@ _NO_POWER = -(10**6)
 
 
 class LiveInput:
-    """Reads raw samples from standard input as a program's frames. The default format is rtl_sdr's, cu8.
+    """Reads raw samples from a `receiver`, or else standard input, as frames. A pipe is cu8 by default.
 
     A thread drains the pipe into a bounded queue, so that a radio never waits for a slow backend.
     """
 
     def __init__(
-        self, program: Program, *, format: str | None, level: str, input_rms: float | None, remove_dc: bool
+        self,
+        program: Program,
+        *,
+        format: str | None,
+        level: str,
+        input_rms: float | None,
+        remove_dc: bool,
+        receiver: Receiver | None = None,
     ) -> None:
-        self.program, self.format, self.frames_read = program, format or "cu8", 0
+        self.program, self.receiver, self.frames_read = program, receiver, 0
+        self.format = receiver.format if receiver else format or "cu8"
         self._decoded = PipeDecoder(self.format)
         self._encoding = self._decoded.encoding
         if program.input.channels != 2:
             raise InputError("a pipe holds I and Q, which this model does not take; give a .npy file")
-        self._descriptor = standard_input()
+        self._read_bytes = receiver.read if receiver else partial(os.read, standard_input())
         mode = parse_level(level) or "rms"
         self.level = Level(mode, model_input(program, input_rms), self._encoding.full_scale)
         log.info("the pipe: %s", self.level.description)
@@ -59,7 +69,7 @@ class LiveInput:
         self._dc: DcTracker | None = None
         self._frame_bytes = program.input.length * self._encoding.sample_bytes
         self._frames: deque[bytes] = deque()
-        self._change, self._has_ended, self._failure = threading.Condition(), False, ""
+        self._change, self._has_ended, self._failure = threading.Condition(), False, list[IqflowError]()
 
     def start(self, *, may_skip: bool, batch: int) -> None:
         """Starts reading. Unless it `may_skip` frames, the pipe waits for the backend."""
@@ -83,8 +93,8 @@ class LiveInput:
                 self._change.wait(_POLL_SECONDS)
             stored = b"".join(self._frames.popleft() for _ in range(min(most, len(self._frames))))
             self._change.notify_all()
-        if self._failure:
-            raise InputError(f"cannot read the pipe: {self._failure}; check the program that writes it")
+        for failure in self._failure:
+            raise failure
         if not stored:
             return None
         samples = self._dc.applied(self._decoded(stored)) if self._dc else self._decoded(stored)
@@ -94,7 +104,7 @@ class LiveInput:
     def _read(self, may_skip: bool, room: int) -> None:
         pending = bytearray()
         try:
-            while chunk := os.read(self._descriptor, _READ_BYTES):
+            while chunk := self._read_bytes(_READ_BYTES):
                 pending += chunk
                 with self._change:
                     while len(pending) >= self._frame_bytes:
@@ -106,7 +116,12 @@ class LiveInput:
                         del pending[: self._frame_bytes]
                         self.frames_read += 1
         except OSError as error:
-            self._failure = error.strerror or str(error)
+            cause = error.strerror or error
+            self._failure.append(
+                InputError(f"cannot read the pipe: {cause}; check the program that writes it")
+            )
+        except IqflowError as error:
+            self._failure.append(error)
         finally:
             with self._change:
                 self._has_ended = True
@@ -118,7 +133,7 @@ def classify_live(source: LiveInput, backend: Backend, confidence: Confidence) -
     program, names, ticker = source.program, (*source.program.classes, UNKNOWN), Ticker()
     # A histogram of power and class, as the squelch threshold is known only at the end.
     seen: Counter[tuple[int, str]] = Counter()
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), closing(source.receiver) if source.receiver else nullcontext():
         source.start(may_skip=backend.is_board, batch=backend.batch)
         while taken := source.take(backend.batch):
             codes, powers = taken
@@ -144,9 +159,11 @@ def classify_live(source: LiveInput, backend: Backend, confidence: Confidence) -
         "frame_samples": program.input.length,
         "on": backend.name,
         **source.level.result_keys,
+        **(source.receiver.counts if source.receiver else {}),
     }
     extent = f"{classified:,} of {frames:,} frames classified ({classified / frames:.1%})"
-    return summarize(counts, details, f"{extent}, of which {silent:,} silent")
+    missed = f"\n{source.receiver.summary}" if source.receiver else ""
+    return summarize(counts, details, f"{extent}, of which {silent:,} silent{missed}")
 
 
 def _squelch_threshold(seen: Counter[tuple[int, str]]) -> int:

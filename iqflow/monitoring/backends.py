@@ -24,6 +24,7 @@ from iqflow.quant.monitor.spec import Event, MonitorSpec
 from iqflow.quant.prepared import PreparedProgram
 from iqflow.quant.program import Program
 from iqflow.sim.monitor.harness import MonitorHarness, MonitorTraffic
+from iqflow.sources.receiver import Receiver
 
 RADIO = "radio"  # The source that is a board's own radio input.
 
@@ -80,11 +81,13 @@ class MonitorBackend:
         spec = monitor_spec(program, DEFAULT_SIGNALS if signals is None else signals, unknown=unknown)
         return cls(on, program, spec, None, unknown=unknown)
 
-    def open_source(self, source: str, format: str | None, gain_db: float | None) -> SampleSource | None:
+    def open_source(
+        self, source: str, format: str | None, gain_db: float | None, receiver: Receiver | None = None
+    ) -> SampleSource | None:
         """Returns the samples to play, or None if `source` is the board's own radio."""
         is_board = self.on not in (GOLDEN, RTL)
         if source != RADIO or (not is_board and Path(source).exists()):
-            return SampleSource.open(source, format, gain_db)
+            return SampleSource.open(source, format, gain_db, receiver)
         if not is_board:
             raise InputError("the source radio is a board's own input; give the board's port with --on")
         if format is not None or gain_db is not None:

@@ -40,7 +40,9 @@ class EventRows:
             frames=0,
             band=band,
             ddc=Ddc(band.centre, 1 << decimation_for(round(band.width * BAND))[0]),
-            center_frequency=capture.frequency_at(start) if capture else None,
+            center_frequency=capture.frequency_at(start)
+            if capture
+            else self.source and self.source.frequency,
         )
         power = -event.attenuation / 2 - 20 * math.log10(self.source.gain if self.source else 1)
         return {

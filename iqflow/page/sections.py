@@ -26,6 +26,7 @@ def sections(findings: Findings) -> dict[str, list[Panel]]:
         "Cost": [
             _predictions(findings),
             resources_panel(findings),
+            *_cost_of_loading(findings),
             *synthesized_parts(
                 findings, "Resources by stage", "Synthesized. A FIFO counts with the stage that writes it."
             ),
@@ -45,6 +46,7 @@ def classifier_sections(findings: Findings) -> list[Panel]:
         _confusion(findings),
         _constellations(findings),
         _roofline(findings),
+        *_cost_of_loading(findings),
     ]
     return [replace(each, title=f"Classifier: {each.title}") for each in panels]
 
@@ -178,6 +180,26 @@ def resources_panel(findings: Findings) -> Panel:
         caption += f" The bitstream runs the {name} at {synthesis.clock_mhz:.4g} MHz."
     shell = synthesis.shell.resources if synthesis.shell else None
     return Panel(title, resources_chart(synthesis.resources, shell, capacity, name), caption)
+
+
+def _cost_of_loading(findings: Findings) -> Iterator[Panel]:
+    build = findings.build
+    if build.loadable and (fixed := build.loadable.fixed):
+        designs = {
+            "weights built in": (fixed.estimated, fixed.predicted),
+            "loadable": (build.estimated, build.predicted),
+        }
+        rows = [
+            [name, *(f"{n:,}" for n in (*astuple(usage.resources), cycles.latency_cycles))]
+            for name, (usage, cycles) in designs.items()
+        ]
+        caption = (
+            "Both are predicted, for the same rate. The loadable core has room for any weights of the declared "
+            f"widths, and keeps {build.loadable.words:,} words in RAM."
+        )
+        yield Panel(
+            "What loadable weights cost", PanelTable(["", *NAMES, "latency"], rows), caption, is_wide=True
+        )
 
 
 def synthesized_parts(findings: Findings, title: str, caption: str) -> Iterator[Panel]:

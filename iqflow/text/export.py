@@ -22,6 +22,10 @@ def export_text(top: str, family: Family, folder: Path, files: Sequence[str], *,
         f"FuseSoC:    fusesoc --cores-root . run --target sim {core_name(top)}",
         f"Vivado:     {vivado}",
     ]
+    if f"{top}_radio.v" in files:
+        lines.append(f"front end:  module {top}_radio, in {top}_radio.v, which needs {top}.v beside it")
+    if f"{top}_registers.h" in files:
+        lines.append(f"registers:  {top}_registers.h for C, and {top}_registers.py for Python")
     if family is ICE40:
         lines.append("Yosys:      run synth_ice40 without -dsp, which would break the core's DSP cells")
     return "\n".join(lines)
