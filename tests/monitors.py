@@ -9,9 +9,9 @@ from tests.networks.builder import Net
 
 
 @cache
-def small_classifier(length=32):
-    net = Net(2, length)
-    x = net.pool(net.block(net.quant(net.input, 8, 1 / 32, signed=True), 2, act_bits=8, bits=8), length // 2)
+def small_classifier(length=32, seed=0, scale=1 / 32):
+    net = Net(2, length, seed=seed)
+    x = net.pool(net.block(net.quant(net.input, 8, scale, signed=True), 2, act_bits=8, bits=8), length // 2)
     return net.export(net.dense(x, 3, bits=8), classes='["BPSK", "2FSK", "=OFDM"]', input_rms="1.0")
 
 

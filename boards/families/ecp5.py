@@ -129,6 +129,7 @@ class Ecp5Backend(PnrBackend):
         ecp5_netlist.replicate_monitor_resets(netlist)
         ecp5_netlist.replicate_handshakes(netlist)
         ecp5_netlist.replicate_controls(netlist)
+        ecp5_netlist.replicate_selects(netlist)
         if core_reset:
             ecp5_netlist.replicate_register(netlist, core_reset)
             ecp5_netlist.absorb_output_registers(netlist)

@@ -48,6 +48,28 @@ def replicate_controls(netlist: Netlist) -> None:
                 _replicate(netlist, cell, bit, "control", block, dict(loads[bit]))
 
 
+def replicate_selects(netlist: Netlist) -> None:
+    """Does the same for each register of a stage that steers a wide word's multiplexers.
+
+    Yosys numbers a word's bits in turn, so LUTs are grouped by their other inputs, which keeps a copy's close.
+    """
+    readers: dict[int, dict[str, Cell]] = defaultdict(dict)
+    for name, cell in netlist.cells_of_type("LUT4").items():
+        for bit in bits_at(cell, "input"):
+            readers[bit][name] = cell
+    wide = {bit for bit, loads in readers.items() if len(loads) > _MOST_CONTROLLED}
+
+    def place(load: tuple[str, Cell]) -> int:
+        return min(set(bits_at(load[1], "input")) - wide, default=0)
+
+    for name, cell in netlist.cells_of_type("TRELLIS_FF").items():
+        (bit,), block = cell["connections"]["Q"], block_of(name) or SHELL
+        if bit in wide and block.startswith("stage"):
+            loads = dict(sorted(readers[bit].items(), key=place))
+            _replicate(netlist, cell, bit, "select", block, loads)
+            wide |= {it for load in loads.values() for it in bits_at(load, "input") if it not in readers}
+
+
 def replicate_handshakes(netlist: Netlist) -> None:
     """Gives each block its own copy of a LUT that several read, as both ends of a FIFO's handshake do.
 

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 SAMPLES = Path(__file__).parent / "samples"
+LOADABLE = SAMPLES.with_name("loadable")  # A loadable core, and another model for it.
 FOLDERS = ".", "build", "study"
 
 

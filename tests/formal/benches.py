@@ -7,6 +7,7 @@ from amaranth import Array, Assert, Cat, Const, Cover, Module, Mux, Signal, unsi
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 
+from iqflow.hw.rtl import axi_lite
 from iqflow.hw.rtl.fifo import CreditFifo
 from iqflow.hw.rtl.flow_control import Sequencer, has_credit
 from iqflow.hw.rtl.framer import Framer
@@ -270,4 +271,67 @@ class FramerBench(wiring.Component):
             Cover(is_whole & accepts & ~has_room),
             Cover(ever(m, pads) & ever(m, is_whole) & accepts & self.tlast & (sent == transfers - 1)),
         ]
+        return m
+
+
+class AxiLiteBench(wiring.Component):
+    """The subordinate between any manager that keeps the protocol, and registers that answer when they like."""
+
+    offers: In(3)  # On the channels AW, W and AR.
+    word: In(CODE)
+    bready: In(1)
+    rready: In(1)
+    answers: In(1)
+    refused: In(1)
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.dut = dut = axi_lite.AxiLiteSubordinate(2)
+        bus = {name: getattr(dut, f"s_axil_{name}") for name in axi_lite.axi_lite(2)}
+        m.d.comb += [bus["bready"].eq(self.bready), bus["rready"].eq(self.rready), bus["wstrb"].eq(-1)]
+        moves = {name: bus[f"{name}valid"] & bus[f"{name}ready"] for name in ("aw", "w", "b", "ar", "r")}
+        taken, is_open = {}, {}
+        channels = ("aw", "awaddr", "b"), ("w", "wdata", "b"), ("ar", "araddr", "r")
+        for offers, (name, payload, response) in zip(self.offers, channels, strict=True):
+            with m.If(~bus[f"{name}valid"] | moves[name]):
+                m.d.sync += [bus[f"{name}valid"].eq(offers), bus[payload].eq(self.word)]
+            taken[name], is_open[name] = Signal(CODE, name=f"taken_{name}"), Signal(name=f"open_{name}")
+            with m.If(moves[name]):
+                m.d.sync += [taken[name].eq(bus[payload]), is_open[name].eq(1)]
+            with m.Elif(moves[response]):
+                m.d.sync += is_open[name].eq(0)
+            implies(m, moves[name], ~is_open[name])
+            implies(m, bus[f"{response}valid"], is_open[name])  # One response to each request, and after it.
+        for name, payload in ("b", bus["bresp"]), ("r", Cat(bus["rresp"], bus["rdata"][:2])):
+            implies(
+                m,
+                past(m, bus[f"{name}valid"] & ~moves[name]),
+                bus[f"{name}valid"] & (payload == past(m, payload)),
+            )
+
+        is_asked, was_refused = Signal(), Signal()
+        m.d.comb += [dut.written.eq(is_asked & self.answers), dut.refused.eq(self.refused)]
+        m.d.sync += is_asked.eq(dut.write | is_asked & ~dut.written)
+        with m.If(dut.written):
+            m.d.sync += was_refused.eq(self.refused)
+        m.d.comb += Assert(dut.write == (moves["aw"] & moves["w"]))
+        implies(m, is_asked, (dut.address == taken["aw"]) & (dut.data == taken["w"]) & dut.is_whole)
+        implies(m, bus["bvalid"], ~is_asked & (bus["bresp"] == was_refused * axi_lite.SLVERR))
+        implies(m, past(m, dut.written), bus["bvalid"])
+
+        # The register that is read holds its own address, and the last cannot be read.
+        late = past(m, past(m, dut.read_address))
+        m.d.comb += [dut.read_data.eq(late), dut.unreadable.eq(late == 3)]
+        implies(
+            m,
+            bus["rvalid"],
+            (bus["rdata"] == taken["ar"]) & (bus["rresp"] == (taken["ar"] == 3) * axi_lite.SLVERR),
+        )
+        implies(m, past(m, past(m, past(m, moves["ar"]))), bus["rvalid"])
+        # A request that nothing is ahead of is taken in the next cycle.
+        implies(m, past(m, bus["arvalid"] & ~moves["ar"] & ~is_open["ar"]), moves["ar"])
+        implies(m, past(m, bus["awvalid"] & bus["wvalid"] & ~moves["aw"] & ~is_open["aw"]), moves["aw"])
+        m.d.comb += Cover(
+            moves["b"] & moves["r"] & bus["awvalid"] & past(m, bus["bvalid"]) & (bus["rdata"] == 2)
+        )
         return m

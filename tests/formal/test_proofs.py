@@ -6,12 +6,13 @@ import pytest
 from iqflow.hw.family import PORTABLE
 from iqflow.hw.plan.dse.solver import Solver
 from iqflow.hw.plan.pipeline.links import Chunk, DownsizerSpec, MultiPositionUpsizerSpec, UpsizerSpec
-from iqflow.hw.rtl import fifo, flow_control
+from iqflow.hw.rtl import axi_lite, fifo, flow_control
 from iqflow.hw.rtl.flow_control import MidJobWaits
 from iqflow.hw.rtl.sequence import SequenceGenerator
 from iqflow.quant.codes import Codes
 from iqflow.quant.compiler import compile_model
 from tests.formal.benches import (
+    AxiLiteBench,
     DownsizerBench,
     FifoBench,
     FramerBench,
@@ -53,6 +54,7 @@ BENCHES = {
     "framer": framer,
 }
 MORE_SHAPES = {
+    "AXI4-Lite": AxiLiteBench,
     "fifo of 2": lambda: FifoBench(2),
     "fifo of 4": lambda: FifoBench(4),
     "fifo with no output register": lambda: FifoBench(3, registered=False),
@@ -94,9 +96,14 @@ def wrap_addresses_early(monkeypatch):
     monkeypatch.setattr(fifo, "count_up", lambda m, advance, _, name: count_up(m, advance, 1, name))
 
 
+def answer_a_read_early(monkeypatch):
+    monkeypatch.setattr(axi_lite, "ANSWER_LATENCY", 1)
+
+
 @pytest.mark.parametrize(
     ("name", "damage"),
     [
+        ("AXI4-Lite", answer_a_read_early),
         ("fifo", wrap_addresses_early),
         ("fifo", count_one_too_many),
         ("upsizer", output_one_item_late),
@@ -108,4 +115,4 @@ def wrap_addresses_early(monkeypatch):
 )
 def test_a_broken_variant_fails(name, damage, monkeypatch, tmp_path):
     damage(monkeypatch)
-    assert not holds(BENCHES[name](), "prove", tmp_path)
+    assert not holds(ALL[name](), "prove", tmp_path)

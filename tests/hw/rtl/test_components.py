@@ -53,7 +53,8 @@ def test_components_load_neither_torch_nor_onnx():
 
 
 def test_the_tables_have_every_unit_and_engine():
-    planned = {cls for cls in units.Unit.__subclasses__() if cls.__module__.startswith("iqflow.")}
+    kinds = [kind for cls in units.Unit.__subclasses__() for kind in (cls, *cls.__subclasses__())]
+    planned = {cls for cls in kinds if cls.__module__.startswith("iqflow.") and cls.__name__[0] != "_"}
     assert set(COMPONENTS) == planned
     assert set(ENGINE_RTL) == set(Engine)
 

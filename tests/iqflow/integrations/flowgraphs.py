@@ -30,7 +30,19 @@ def annotated(kind, path):
 
 def sending(kind, path, with_tags):
     """Prints a sink's address, and then sends a file for each line of input."""
-    values = True, None, 3, 2**40, 0.5, 1j, "word", (1, "two"), [1, 2], {"a": 1, "b": {"c": 2}}, np.ones(3, np.float32)
+    values = (
+        True,
+        None,
+        3,
+        2**40,
+        0.5,
+        1j,
+        "word",
+        (1, "two"),
+        [1, 2],
+        {"a": 1, "b": {"c": 2}},
+        np.ones(3, np.float32),
+    )
     tags = [
         gr.tag_utils.python_to_tag((1000 * number, pmt.intern("note"), pmt.to_pmt(value), pmt.PMT_F))
         for number, value in enumerate(values)

@@ -40,7 +40,9 @@ class Host:
 
     async def read(self, name):
         await self._send(READ, name)
-        return int.from_bytes([await with_timeout(self.received.get(), 100 * CASE["bit"], "step") for _ in range(4)])
+        return int.from_bytes(
+            [await with_timeout(self.received.get(), 100 * CASE["bit"], "step") for _ in range(4)]
+        )
 
 
 @cocotb.test()

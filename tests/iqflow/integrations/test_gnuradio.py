@@ -19,15 +19,20 @@ import rattler
 
 import iqflow
 from iqflow.flow.load import load_model
-from iqflow.sources.zeromq import ZeroMq
 from iqflow.integrations import GRC_BLOCKS
 from iqflow.model.generator.scenes import reference_scene
+from iqflow.sources.zeromq import ZeroMq
 
 pytestmark = pytest.mark.full
 
 FLOWGRAPHS = Path(__file__).with_name("flowgraphs.py")
 EXAMPLE = Path(__file__).parents[3] / "examples/gnuradio/monitor.grc"
-PACKAGES = "gnuradio-core 3.10.11.*", "gnuradio-zeromq", "gnuradio-grc", "python {}.{}.*".format(*sys.version_info)
+PACKAGES = (
+    "gnuradio-core 3.10.11.*",
+    "gnuradio-zeromq",
+    "gnuradio-grc",
+    "python {}.{}.*".format(*sys.version_info),
+)
 
 
 async def install(prefix):
@@ -42,9 +47,16 @@ def gnuradio(request, tmp_path_factory):
     if not (prefix / "bin/grcc").exists():
         asyncio.run(install(prefix))
     home = tmp_path_factory.mktemp("home")
-    (home / "sitecustomize.py").write_text(f"import site\nsite.addsitedir({sysconfig.get_path('purelib')!r})\n")
+    (home / "sitecustomize.py").write_text(
+        f"import site\nsite.addsitedir({sysconfig.get_path('purelib')!r})\n"
+    )
     blocks = os.pathsep.join(map(str, [GRC_BLOCKS, prefix / "share/gnuradio/grc/blocks"]))
-    return prefix / "bin", {**os.environ, "HOME": str(home), "PYTHONPATH": str(home), "GRC_BLOCKS_PATH": blocks}
+    return prefix / "bin", {
+        **os.environ,
+        "HOME": str(home),
+        "PYTHONPATH": str(home),
+        "GRC_BLOCKS_PATH": blocks,
+    }
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +71,9 @@ def scene(tmp_path_factory):
 
 def run(gnuradio, *arguments, **options):
     programs, env = gnuradio
-    done = subprocess.run([programs / "python", *arguments], env=env, capture_output=True, text=True, timeout=300, **options)
+    done = subprocess.run(
+        [programs / "python", *arguments], env=env, capture_output=True, text=True, timeout=300, **options
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -95,7 +109,9 @@ def test_companion_compiles_the_example_and_it_prints_the_events(gnuradio, scene
 def test_its_zeromq_sinks_feed_the_monitor(gnuradio, scene, kind, scheme, with_tags, monkeypatch):
     (programs, env), (path, events) = gnuradio, scene
     command = [programs / "python", FLOWGRAPHS, "sending", kind, path, str(with_tags)]
-    with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as sender:
+    with subprocess.Popen(
+        command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as sender:
         url, connect = sender.stdout.readline().strip().replace("tcp", scheme), ZeroMq.connect
 
         def connect_and_start(self):

@@ -62,7 +62,9 @@ class BareClock(LiteXModule):
 def test_a_soc_loads_tunes_and_reads_the_monitor_through_its_csrs(tmp_path):
     (tmp_path / "small.onnx").write_bytes(small_classifier())
     (tmp_path / "new.onnx").write_bytes(new := retrained(small_classifier()))
-    iqflow.build(tmp_path / "small.onnx", tmp_path / "out", monitor=True, signals=2, rate="1/2", loadable=True)
+    iqflow.build(
+        tmp_path / "small.onnx", tmp_path / "out", monitor=True, signals=2, rate="1/2", loadable=True
+    )
     built = load_into(BuildFolder.open(tmp_path / "out"), tmp_path / "new.onnx")
     platform = EXAMPLE["ulx3s"]()
     soc = EXAMPLE["MonitorSoC"](platform, BareClock(platform), built.path, EXAMPLE["SYS_HZ"] / BIT_CYCLES)
@@ -83,10 +85,18 @@ def test_a_soc_loads_tunes_and_reads_the_monitor_through_its_csrs(tmp_path):
     csrs = {row[1]: int(row[2], 16) for row in rows if row[0] == "csr_register"}
     settings, prefix = DetectorSettings(200, ((200, 300),)), "iqflow_monitor_registers_"
     writes = [("threshold", 200), ("ignore2", 1 << 31 | 300 << 16 | 200)]
-    writes += [pair for each in built.writes for pair in zip(("write_address", "write_value"), each, strict=True)]
-    case = {"csrs": csrs, "bit": 2 * SYS_HALF * BIT_CYCLES, "writes": [(prefix + name, value) for name, value in writes]}
+    writes += [
+        pair for each in built.writes for pair in zip(("write_address", "write_value"), each, strict=True)
+    ]
+    case = {
+        "csrs": csrs,
+        "bit": 2 * SYS_HALF * BIT_CYCLES,
+        "writes": [(prefix + name, value) for name, value in writes],
+    }
     simulator = compile_simulator("board", sources, ["-Wno-fatal"])
-    run_cocotb(simulator, "board", "tests.iqflow.integrations.soc_bench", tmp_path, {"IQFLOW_CASE": json.dumps(case)})
+    run_cocotb(
+        simulator, "board", "tests.iqflow.integrations.soc_bench", tmp_path, {"IQFLOW_CASE": json.dumps(case)}
+    )
 
     found = json.loads((tmp_path / "found.json").read_text())
     golden = partial(GoldenMonitor, built.build.monitor.spec, partial(run_logits, built.program))
@@ -94,8 +104,16 @@ def test_a_soc_loads_tunes_and_reads_the_monitor_through_its_csrs(tmp_path):
     assert (len(events), len(golden().feed(SAMPLES))) == (2, 3)
     assert found["words"] == [word for event in events for word in event.words()]
     read = {name.removeprefix(prefix): value for name, value in found["csrs"].items()}
-    assert (found["changed"], read["iqflow_samples_dropped"], read["events_lost"], read["status"]) == (0, 0, 0, 0)
-    assert (f"{read['model_hash_high']:08x}", read["frames_done"] >= 2) == (hashlib.sha256(new).hexdigest()[:8], True)
+    assert (found["changed"], read["iqflow_samples_dropped"], read["events_lost"], read["status"]) == (
+        0,
+        0,
+        0,
+        0,
+    )
+    assert (f"{read['model_hash_high']:08x}", read["frames_done"] >= 2) == (
+        hashlib.sha256(new).hexdigest()[:8],
+        True,
+    )
 
 
 def test_a_classifier_joins_a_soc_with_every_port_connected(tmp_path):
@@ -105,7 +123,11 @@ def test_a_classifier_joins_a_soc_with_every_port_connected(tmp_path):
     top.crg, top.core = BareClock(platform), Classifier(platform, tmp_path)
     verilog = str(platform.get_verilog(top))
     ports = (tmp_path / "iqflow_top.v").read_text().partition("module iqflow_top(")[2].partition(");")[0]
-    assert [port for line in ports.split(",") if f".{(port := line.split()[-1])} " not in verilog.replace("(", " (")] == []
+    assert [
+        port
+        for line in ports.split(",")
+        if f".{(port := line.split()[-1])} " not in verilog.replace("(", " (")
+    ] == []
     assert {"winner", "registers_frames_done"} <= {csr.name for csr in top.core.get_csrs()}
     with pytest.raises(iqflow.InputError, match="has no monitor"):
         Monitor(platform, tmp_path)

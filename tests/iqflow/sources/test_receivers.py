@@ -57,8 +57,13 @@ def test_samples_from_before_the_tuning_are_passed_over(model):
     with serving((GREETING, stale, CU8)) as server:
         found = iqflow.monitor(model, server.url, frequency="433.92M", sample_rate="1M", patience=1.5)
     expected = events_in_file(model, "band.cu8", CU8, sample_rate="1M")
-    assert [row["rf_centre_hz"] for row in found["bursts"]] == [433.92e6 + row["centre_hz"] for row in expected]
-    assert (server.commands, found["settling_samples"]) == ([(2, 1_000_000), (1, 433_920_000)], len(stale) // 2)
+    assert [row["rf_centre_hz"] for row in found["bursts"]] == [
+        433.92e6 + row["centre_hz"] for row in expected
+    ]
+    assert (server.commands, found["settling_samples"]) == (
+        [(2, 1_000_000), (1, 433_920_000)],
+        len(stale) // 2,
+    )
 
 
 def test_classify_takes_a_receiver_too(model):
@@ -90,7 +95,9 @@ def test_a_server_that_gives_no_samples_is_an_error(command, model, script, word
 
 def test_a_closed_port_is_an_error_at_once(model):
     with socket.socket() as unused, pytest.raises(iqflow.InputError, match="cannot reach rtl_tcp://127"):
-        iqflow.monitor(model, unused.bind(("127.0.0.1", 0)) or f"rtl_tcp://127.0.0.1:{unused.getsockname()[1]}")
+        iqflow.monitor(
+            model, unused.bind(("127.0.0.1", 0)) or f"rtl_tcp://127.0.0.1:{unused.getsockname()[1]}"
+        )
 
 
 @pytest.mark.parametrize(
@@ -147,9 +154,15 @@ def test_a_soapy_device_is_set_read_and_opened_again(monkeypatch):
             return SimpleNamespace(ret=next(reads))
 
     constants = {"RX": 1, "CF32": "CF32", "TIMEOUT": -1, "OVERFLOW": -4}
-    soapy = SimpleNamespace(Device=Device, errToStr=str, **{f"SOAPY_SDR_{k}": v for k, v in constants.items()})
+    soapy = SimpleNamespace(
+        Device=Device, errToStr=str, **{f"SOAPY_SDR_{k}": v for k, v in constants.items()}
+    )
     monkeypatch.setitem(sys.modules, "SoapySDR", soapy)
     source = ReceiverOptions("100M", 20, samples=5).open("soapy://driver=mock", None, "1M")
     assert np.frombuffer(read_all(source), np.complex64).tolist() == [1j] * 5
-    assert (source.counts["overflows"], source.counts["reconnections"], calls.count("driver=mock")) == (1, 1, 2)
+    assert (source.counts["overflows"], source.counts["reconnections"], calls.count("driver=mock")) == (
+        1,
+        1,
+        2,
+    )
     assert {("setFrequency", 1, 0, 1e8), ("setSampleRate", 1, 0, 1e6), ("setGain", 1, 0, 20)} <= set(calls)
