@@ -41,7 +41,7 @@ def loadable(out):
 
 
 def loading(out):
-    """Each model is verified in RTL after its load. The time is that of the command, on a board that has booted."""
+    """Each model is verified in RTL after its load. The time is the command's, on a booted board."""
     core, default = _cores(out)[1], shipped_model("default").read_bytes()
     (recipe := out / "retrained.toml").write_text(RECIPE)
     Run(out / "retrained").step("train", "--config", recipe, "-o", out / "retrained")

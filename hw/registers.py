@@ -137,7 +137,7 @@ REGISTERS = (
             f"ignore{band}",
             0x50 + 4 * band,
             Access.SETTING,
-            f"signals that lie within these bins are passed over; bin {FFT_SIZE // 2} of {FFT_SIZE:,} is 0 Hz",
+            f"signals within these bins are passed over; bin {FFT_SIZE // 2} of {FFT_SIZE:,} is 0 Hz",
             BAND_FIELDS,
             _MONITOR,
         )

@@ -15,7 +15,7 @@ from iqflow.hw.rtl.stage import stage_module
 _WIDTH = 108
 # What a module is, by the end of its name.
 _KINDS = {
-    "framer": "Pads a frame whose tlast comes early, cuts one whose tlast comes late, and saturates the codes.",
+    "framer": "Pads a frame that ends early, cuts one that ends late, and saturates the codes.",
     "logits": "Sends the logits one by one, and finds the best class.",
     "fifo": "A FIFO whose writer counts credits: `freed` returns one for each word that leaves.",
     "packer": "Gathers a stage's results into the words of the next FIFO.",
@@ -45,7 +45,7 @@ _KINDS = {
     "detector": "Finds the signals in each block of samples.",
     "fft": "The windowed FFT.",
     "cfar": "The CFAR detector, which lists what stands above the noise floor.",
-    "tracker": "Follows signals from block to block, gives the down-converters their orders, and makes events.",
+    "tracker": "Follows signals from block to block, tunes the down-converters, and makes events.",
     "ddc_bank": "The down-converters, with their channel filter and gain control.",
     "classifier": "The classifier: a framer, the stages with a FIFO ahead of each, and the output port.",
     "voter": "Turns logits into votes.",
@@ -63,14 +63,15 @@ def core_header(design: Design, name: str, model_sha256: str) -> str:
         *_model(design, model_sha256),
         (
             "input",
-            f"a value is (code - {source.zero_point:g}) * {source.scale!r}; codes are {source.low} to {source.high}",
+            f"a value is (code - {source.zero_point:g}) * {source.scale!r}; "
+            f"codes are {source.low} to {source.high}",
         ),
         ("output", f"a value is logit * {design.program.output_scale!r}"),
         "",
         _CLOCK,
         (
             "s_axis",
-            f"a frame is {source.length} positions of {source.channels} {code} codes, from the lowest byte up,",
+            f"a frame is {source.length} positions of {source.channels} {code} codes, lowest byte first,",
         ),
         ("", f"in {transfers} transfers of {design.input_bytes} bytes, with tlast on the last"),
         ("m_axis", "one signed logit for each class; with tlast, tuser is the best class"),
@@ -108,7 +109,8 @@ def stage_comments(design: Design, scopes: Iterable[str]) -> dict[str, str]:
             ("data", f"{plan.trace[0]} in, {plan.trace[-1]} out, as positions x channels"),
             (
                 "fold",
-                f"{'+'.join(map(str, plan.folds))}: {plan.multipliers} MACs per cycle, {plan.cycles} cycles per frame",
+                f"{'+'.join(map(str, plan.folds))}: {plan.multipliers} MACs per cycle, "
+                f"{plan.cycles} cycles per frame",
             ),
         )
         for scope in scopes

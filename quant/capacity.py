@@ -55,11 +55,11 @@ class Capacity:
 
         Unless the ratio `is_exact`, the gains come from a continued fraction, and so vary more.
         """
-        bits = (
+        first_bits, second_bits = (
             int(abs(each).max()).bit_length() + 1 + _SPARE_GAIN_BITS * (2 - is_exact)
             for each in (gain, second)
         )
-        return cls(-_FARTHEST, _FARTHEST, *bits)
+        return cls(-_FARTHEST, _FARTHEST, first_bits, second_bits)
 
     @classmethod
     def of_logits(cls, method: Method) -> "Capacity":

@@ -99,7 +99,7 @@ class Harness:
         frames: int | None = None,
         writes: Sequence[Write] = (),
     ) -> None:
-        """Compiles the core. `frames` is about how many will be played, if known. `writes` precede each run."""
+        """Compiles the core. `frames` is about how many will be played. `writes` precede each run."""
         self.sheet, self._writes = sheet, writes
         self._source = source
         self.transfers = transfers_per_frame(source, sheet.input_bytes)

@@ -65,8 +65,8 @@ def verify(
     """Simulates a core on `codes`, (frames, length, channels), and compares every stage's output.
 
     All frames run at full rate, in batches; the first batch gives the interval. The first few then run
-    under random stalls, under one long stall, and paced as from a radio, which gives the latency. Each run follows
-    `writes` to the registers.
+    under random stalls, under one long stall, and paced as from a radio, which gives the latency.
+    Each run follows `writes` to the registers.
     """
     logits = np.zeros((len(codes), len(program.classes)), np.int64)
     comparisons, faults = [], set()

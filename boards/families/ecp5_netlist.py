@@ -51,7 +51,7 @@ def replicate_controls(netlist: Netlist) -> None:
 def replicate_selects(netlist: Netlist) -> None:
     """Does the same for each register of a stage that steers a wide word's multiplexers.
 
-    Yosys numbers a word's bits in turn, so LUTs are grouped by their other inputs, which keeps a copy's close.
+    Yosys numbers a word's bits in turn, so LUTs that are grouped by their other inputs lie close.
     """
     readers: dict[int, dict[str, Cell]] = defaultdict(dict)
     for name, cell in netlist.cells_of_type("LUT4").items():

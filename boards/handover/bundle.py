@@ -43,7 +43,7 @@ def bundle(
     codes: Ints,
     more: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """Returns the text of each file, by its name. `codes` are the testbench's frames, and `more` further files."""
+    """Returns the text of each file, by its name. `codes` are the testbench's frames. `more` are added."""
     description = (
         f"Classifies a frame of {program.input.length} samples every {sheet.interval} cycles "
         f"({board.family.name} cells) as one of: {', '.join(program.classes)}"

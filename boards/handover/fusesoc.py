@@ -28,7 +28,8 @@ def core_file(
 ) -> str:
     """Returns the text of the .core file.
 
-    A design that depends on the core gets its Verilog and further `sources` alone: the constraints name the core's own port.
+    A design that depends on the core gets its Verilog and further `sources` alone:
+    the constraints name the core's own port.
     """
     vectors = [{name: {"file_type": "user", "copyto": name}} for name in vector_names(top)]
     content = {

@@ -81,7 +81,6 @@ def _module(top: str, registers: Sequence[Register]) -> str:
         writer = f"lambda self, value: self._write({place}, value)" if register.access.is_writable else "None"
         fields = "".join(f"; {it.name} is {_bits(it.low, it.bits)}" for it in register.fields)
         arguments = reader, writer, f"doc={register.meaning + fields!r}"
-        parts.append(
-            f"    {register.name} = property(\n{''.join(f'        {it},{chr(10)}' for it in arguments)}    )\n"
-        )
+        lines = "".join(f"        {each},\n" for each in arguments)
+        parts.append(f"    {register.name} = property(\n{lines}    )\n")
     return "\n".join(parts)

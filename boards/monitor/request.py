@@ -20,8 +20,8 @@ class RequestParser(wiring.Component):
 
     Its `kind` is REJECTED unless it is whole, and one of `bare` with no payload or of `with_samples` with
     some. The outputs hold until `enable` has been low and the next request begins.
-    With `registers`, it says when a packet `begins` and when it `takes` a byte, and a request for them is whole
-    if it `fits_registers`.
+    With `registers`, it says when a packet `begins` and when it `takes` a byte, and a request for them is
+    whole if it `fits_registers`.
 
     Throughput: a byte in every other cycle. Latency: `sample` comes a cycle after its `address`.
     """

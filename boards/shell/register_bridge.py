@@ -13,7 +13,7 @@ from iqflow.hw.rtl.memory import ram
 _OTHER_WORDS = 2  # The address, and the CRC.
 MOST_PAYLOAD_BYTES = 4 * (MOST_WRITES + 1)
 
-# As a link sees it. The link shows it each packet's bytes, and then may `serve` the packet until it is `done`.
+# As a link sees it. The link shows each packet's bytes, and then may `serve` the packet until it is `done`.
 BRIDGE = wiring.Signature(
     {
         "begins": Out(1),

@@ -78,7 +78,7 @@ def plan_shell(
 
     `model` is the QONNX file, and `stimulus` gives so many frames of input codes for the self-test.
     """
-    source, radio = program.input, gain and plan_radio(board.family, sheet, program, gain)
+    source, radio = program.input, plan_radio(board.family, sheet, program, gain) if gain else None
     identity = Identity(
         hashlib.sha256(model).digest()[:8],
         program_digest(program),

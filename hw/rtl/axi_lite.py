@@ -41,9 +41,9 @@ class AxiLiteSubordinate(wiring.Component):
 
     Ports:
         `s_axil_…`: the bus.
-        `write`: pulses for each write. `address`, `data` and `is_whole`, which says that all four strobes were
-            set, hold until `written` answers it with a pulse, in a later cycle. With `refused` that is SLVERR.
-        `read_address`: holds for each read. `read_data` and `unreadable` follow it by `ANSWER_LATENCY` cycles.
+        `write`: pulses for each write. `address`, `data` and `is_whole`, which is all four strobes, hold
+            until `written` answers it with a pulse, in a later cycle. With `refused` that is SLVERR.
+        `read_address`: holds for each read. `read_data` and `unreadable` follow `ANSWER_LATENCY` later.
 
     Throughput: a write in three cycles more than its answer takes, and a read in five. Latency: the same.
     """

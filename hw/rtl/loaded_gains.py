@@ -19,7 +19,7 @@ from iqflow.hw.rtl.weight_ram import WeightRams
 
 
 class LoadedScaler(DatapathComponent[LoadedScaleUnit]):
-    """The loadable scaler multiplies, adds an offset, shifts, rounds and clamps, as each channel's setting says.
+    """The loadable scaler multiplies, adds an offset, shifts, rounds and clamps, by each channel's setting.
 
     Ports:
         `i`: chunks.

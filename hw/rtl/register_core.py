@@ -16,7 +16,7 @@ from iqflow.hw.rtl.register_file import RegisterFile
 
 
 def is_void(m: Module, loading: Value, begins: Value, ends: Value, most: int) -> Value:
-    """Returns whether the oldest frame that has begun and not ended has met a load. There are `most` at once."""
+    """Returns whether the oldest frame on its way has met a load. At `most` so many are on their way."""
     in_flight, void = Signal(range(most + 1)), Signal(range(most + 1))
     is_any = Signal(name="is_any_void")
     m.d.sync += in_flight.eq(after := in_flight + begins - ends)
@@ -31,8 +31,8 @@ def is_void(m: Module, loading: Value, begins: Value, ends: Value, most: int) ->
 class RegisterCore(Core):
     """This is a core with registers, through which a loadable one also gets its weights.
 
-    A loadable core holds each frame's logits until the last is there, and drops the frame if a load was open at
-    any time since its first transfer. `m_axis_tlast` then pulses while `m_axis_tvalid` is low.
+    A loadable core holds each frame's logits until the last is there, and drops the frame if a load was
+    open at any time since its first transfer. `m_axis_tlast` then pulses while `m_axis_tvalid` is low.
 
     Ports: those of a `Core`, and `s_axil_…`.
 

@@ -83,7 +83,7 @@ class WeightRam(wiring.Component):
                 )
                 port, read = ram.write_port(), ram.read_port()
                 m.d.comb += [port.en.eq(enable), port.addr.eq(load.row), port.data.eq(load.data)]
-                # A block's output is slow, so there the spare cycle comes last. Elsewhere that saves registers.
+                # A block's slow output gets the spare cycle. In LUTs, the narrow address does.
                 m.d.comb += read.addr.eq(self.address if storage is Storage.BLOCK else held)
                 columns.append(register(m, read.data, "word") if storage is Storage.BLOCK else read.data)
         m.d.comb += self.row.eq(Cat(columns))

@@ -73,8 +73,8 @@ def classify(
     The file "-" is a pipe on standard input, by default of cu8. A board gets as many of its frames as the
     link carries, and the rest are skipped. The port "shell" is a simulated board. `baud` is by default the
     build's, and `timeout` is how many seconds one frame may take, by default 5. `weights` is a model to load
-    into a loadable build first. A live receiver is classified as a pipe is; see `monitor` for its URL, and for
-    `frequency`, `rf_gain`, `samples` and `patience`.
+    into a loadable build first. A live receiver is classified as a pipe is; see `monitor` for its URL,
+    and for `frequency`, `rf_gain`, `samples` and `patience`.
     """
     receiver = ReceiverOptions(frequency, rf_gain, samples, patience).open(
         os.fspath(file), format, sample_rate

@@ -47,9 +47,9 @@ def monitor(
     `unknown` and `weights` are as in `classify`.
 
     A live source is rtl_tcp://HOST:PORT, zmq://HOST:PORT (a PUB sink), zmq-pull://HOST:PORT (a PUSH sink) or
-    soapy://driver=NAME. It is set to `frequency`, `sample_rate` and `rf_gain` decibels, and is connected again
-    if it goes away. It ends after so many `samples`, or after `patience` seconds without any, by default 10.
-    The result then counts its "skipped_samples", "stalls" and "reconnections".
+    soapy://driver=NAME. It is set to `frequency`, `sample_rate` and `rf_gain` decibels, and is connected
+    again if it goes away. It ends after so many `samples`, or after `patience` seconds without any, by
+    default 10. The result then counts its "skipped_samples", "stalls" and "reconnections".
 
     A board is its serial port, or "shell" for a simulated one, and takes a build folder. `baud` and `timeout`
     are as in `classify`. The source "radio" is the board's own, whose losses are "dropped_samples".

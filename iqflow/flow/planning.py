@@ -55,7 +55,8 @@ class Goal:
             raise InputError("--overlap chooses between the unfused baselines; give --no-fuse with it")
         if registers and (devices > 1 or not fuse):
             raise InputError(
-                "--loadable and --registers are for a fused core on one device; leave --devices and --no-fuse out"
+                "--loadable and --registers are for a fused core on one device; "
+                "leave --devices and --no-fuse out"
             )
         clock_mhz = target.clock_mhz if clock is None else clock
         texts = (pins,) if isinstance(pins, str) else tuple(pins)

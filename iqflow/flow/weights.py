@@ -31,7 +31,7 @@ def with_weights(
     sheet, old = built.build.loadable, built.program
     if sheet is None:
         raise InputError(
-            f"the weights in {built.path} are part of its logic; build it with `iqflow build MODEL --loadable`"
+            f"the weights in {built.path} are in its logic; build it with `iqflow build MODEL --loadable`"
         )
     compiled = load_model(
         model,

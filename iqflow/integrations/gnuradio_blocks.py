@@ -1,4 +1,4 @@
-"""GNU Radio blocks that run the golden model. Both pass their samples on untouched, with tags, and send messages."""
+"""These GNU Radio blocks run the golden model. They pass samples on untouched, and add tags and messages."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,6 +12,7 @@ from iqflow.artifacts.build_dir import BUILD, BuildFolder
 from iqflow.common.errors import InputError
 from iqflow.flow.load import load_model
 from iqflow.flow.stimulus import model_input
+from iqflow.model.formats.registry import raw_encoding
 from iqflow.model.iq import as_channels
 from iqflow.model.level import Level, to_model_units
 from iqflow.model.modulations import UNKNOWN, family_of
@@ -56,7 +57,7 @@ class Classifier(_Annotator):
         if program.input.channels != 2:
             raise InputError(f"{model} does not take I and Q; give a model that does")
         self._logits, self._confidence = PreparedProgram(program), Confidence.of(program, unknown)
-        self._level = Level("rms", model_input(program), None)
+        self._level = Level("rms", model_input(program), raw_encoding("cf32").full_scale)
         self.set_output_multiple(program.input.length)
 
     def work(self, input_items: list[Any], output_items: list[Any]) -> int:
@@ -119,5 +120,5 @@ class Monitor(_Annotator):
 
 
 def _finite(samples: Any) -> Any:
-    """Returns the samples with zero for any that is not a number, as an exception would stop the flowgraph."""
+    """Returns the samples with zero for any that is not a number, as an error would stop the flowgraph."""
     return np.where(np.isfinite(samples), samples, np.complex64(0))

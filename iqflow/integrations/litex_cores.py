@@ -119,8 +119,8 @@ class _Built(LiteXModule):
 class Classifier(_Built):
     """The core in `folder`. `sink` takes its codes, and `source` gives a logit as `data`, and the `winner`.
 
-    The CSR `winner` has the latest frame's class. A build with registers has them under `registers`, or, without
-    `with_csrs`, on the AXI4-Lite `bus`, which the SoC may map into memory.
+    The CSR `winner` has the latest frame's class. A build with registers has them under `registers`, or,
+    without `with_csrs`, on the AXI4-Lite `bus`, which the SoC may map into memory.
     """
 
     def __init__(self, platform: Any, folder: PathLike, *, with_csrs: bool = True) -> None:
@@ -168,9 +168,9 @@ class Monitor(_Built):
 class LimeMonitor(LiteXModule):
     """A monitor that listens to the receive path of a LimeSDR, whose stream passes through it on bare wires.
 
-    `sink` and `source` are 64 bits on `clock_domain`: AI, AQ, BI and BQ, each with its 12 bits at the top of 16.
-    The transceiver ignores `ready`, so each cycle with `valid` is a new sample. The monitor takes `channel` 0 or
-    1 and runs on `sys`. The CSR `samples_dropped` counts what it was too slow for.
+    `sink` and `source` are 64 bits on `clock_domain`: AI, AQ, BI and BQ, each 12 bits at the top of 16.
+    The transceiver ignores `ready`, so each cycle with `valid` is a new sample. The monitor takes
+    `channel` 0 or 1 and runs on `sys`. The CSR `samples_dropped` counts what it was too slow for.
     """
 
     def __init__(

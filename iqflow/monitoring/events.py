@@ -31,7 +31,7 @@ class EventRows:
     def __call__(self, event: Event) -> BurstRow:
         """Returns the columns of a burst, the power in dB of the source's full scale, and the losses."""
         start, band = self.start_of(event), Band(event.centre / 2**16, event.bandwidth / 2**16)
-        capture = self.source.capture if self.source else None
+        capture, tuned_to = (self.source.capture, self.source.frequency) if self.source else (None, None)
         burst = Burst(
             start=start,
             stop=start + event.length,
@@ -40,9 +40,7 @@ class EventRows:
             frames=0,
             band=band,
             ddc=Ddc(band.centre, 1 << decimation_for(round(band.width * BAND))[0]),
-            center_frequency=capture.frequency_at(start)
-            if capture
-            else self.source and self.source.frequency,
+            center_frequency=capture.frequency_at(start) if capture else tuned_to,
         )
         power = -event.attenuation / 2 - 20 * math.log10(self.source.gain if self.source else 1)
         return {

@@ -30,7 +30,7 @@ _MOST_GAIN_DB = 600
 
 @dataclass(frozen=True, eq=False)
 class SampleSource:
-    """A recording, or with no `capture` a live `receiver` or the pipe on standard input, and the gain that it gets."""
+    """A recording, a live `receiver`, or else the pipe on standard input, and the gain that it gets."""
 
     capture: Capture | None
     format: str

@@ -194,8 +194,8 @@ def _cost_of_loading(findings: Findings) -> Iterator[Panel]:
             for name, (usage, cycles) in designs.items()
         ]
         caption = (
-            "Both are predicted, for the same rate. The loadable core has room for any weights of the declared "
-            f"widths, and keeps {build.loadable.words:,} words in RAM."
+            "Both are predicted, for the same rate. The loadable core has room for any weights of the "
+            f"declared widths, and keeps {build.loadable.words:,} words in RAM."
         )
         yield Panel(
             "What loadable weights cost", PanelTable(["", *NAMES, "latency"], rows), caption, is_wide=True

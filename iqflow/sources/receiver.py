@@ -1,4 +1,4 @@
-"""A live receiver as a stream of bytes: read by a thread, so that it never waits, and reconnected when it is lost."""
+"""This reads a live receiver in a thread, so that it never waits, and connects again when it is lost."""
 
 import math
 import re
@@ -78,7 +78,7 @@ def _transport(scheme: str, address: str, settings: RadioSettings, format: str |
 
 
 class Receiver:
-    """The samples of a live source. They end after `patience` seconds without any, or after `most` samples."""
+    """The samples of a live source. They end after `patience` seconds without any, or after `most`."""
 
     def __init__(
         self,
@@ -136,7 +136,8 @@ class Receiver:
     @property
     def summary(self) -> str:
         """Returns a line about what was missed."""
-        words = "{received_samples:,} samples, {skipped_samples:,} skipped, {stalls} stalls, {reconnections} reconnections"
+        words = "{received_samples:,} samples, {skipped_samples:,} skipped, "
+        words += "{stalls} stalls, {reconnections} reconnections"
         overflows = f", {self._transport.overflows:,} overflows" * bool(self._transport.overflows)
         return f"{self.name}: {words.format_map(self.counts)}{overflows}"
 
@@ -146,8 +147,8 @@ class Receiver:
                 self._transport.connect()
             except OSError as error:
                 raise InputError(
-                    f"cannot reach {self.name}: {error.strerror or error}; check the address, that the receiver "
-                    "is running, and that no other program has it"
+                    f"cannot reach {self.name}: {error.strerror or error}; check the address, that the "
+                    "receiver is running, and that no other program has it"
                 ) from error
             self._follow()
             if not self._received and not self._has_ended:

@@ -39,8 +39,8 @@ def bus_lines(build: Build) -> list[str]:
         lines.append(f"loadable:   {build.loadable.words:,} words in RAM, which `iqflow weights` replaces")
         if fixed := build.loadable.fixed:
             lines.append(
-                f"its cost:   with the weights built in, the classifier would take about {fixed.estimated.resources} "
-                f"and not {build.estimated.resources}, with a latency of {fixed.predicted.latency_cycles:,} cycles"
+                f"its cost:   the classifier takes about {build.estimated.resources},\n"
+                f"            and with its weights built in {fixed.estimated.resources}"
             )
     return lines
 

@@ -132,8 +132,8 @@ def clip(call: Call) -> Operand:
     low, high = call.array(1, call.get("min", -np.inf)), call.array(2, call.get("max", np.inf))
     signal = call.tensor(0)
     if isinstance(signal, Constant):
-        ends = [int(np.clip(end, low.item(), high.item())) for end in signal.declared or ()]
-        declared = (ends[0], ends[1]) if ends and signal.steps is None else None
+        kept = [int(np.clip(end, low.item(), high.item())) for end in signal.declared or ()]
+        declared = (kept[0], kept[1]) if kept and signal.steps is None else None
         return Constant(np.asarray(signal.values.clip(low.item(), high.item())), declared=declared)
     if signal.is_code and isinstance(op := signal.node.source.op, g.Quantize):
         # This is how QCDQ writes a quantizer of fewer than eight bits.

@@ -122,12 +122,13 @@ def _fitted_cell(old: Recurrence, new: Recurrence, carried: list[Codes], own: li
 
 def _misfits(old: Op, new: Op, capacity: Capacity, carried: Codes, out: Codes) -> Iterator[str]:
     """Yields each reason why the parameters of `new` do not fit."""
+    room = f"{capacity.low} to {capacity.high}"
     if isinstance(old, Conv) and isinstance(new, Conv):
         if _extent(new) != _extent(old):
             yield f"it has {_extent(new)}, where the core has {_extent(old)}"
         low, high = int(new.weights.min()), int(new.weights.max())
         if low < capacity.low or high > capacity.high:
-            yield f"its weights run from {low} to {high}, but the core holds {capacity.low} to {capacity.high}"
+            yield f"its weights run from {low} to {high}, but the core holds {room}"
         return
     if old.side_inputs != new.side_inputs:
         yield "it adds another branch than the core does"
@@ -149,14 +150,15 @@ def _misfits(old: Op, new: Op, capacity: Capacity, carried: Codes, out: Codes) -
         settings = settings_of(new, ScalerFormat.of(carried, new))
         if None in settings:
             form = "a shift by a power of two" if capacity.method is Method.SHIFT else "a clamped line"
-            yield f"the activation and scale of its channel {settings.index(None)} are not {form}, as the core's are"
+            yield f"its channel {settings.index(None)} is not {form}, as the core's are"
 
 
 def _extent(conv: Conv) -> str:
     outputs, _, inputs = conv.weights.shape
     groups = f" in {conv.groups} groups" * (conv.groups > 1)
     padding = f", padded with {conv.pad_code}" * bool(conv.pad_code)
-    return f"{outputs} filters of {inputs} channels{groups} at {conv.window.count} positions, {conv.window.describe()}{padding}"
+    window = f"{conv.window.count} positions, {conv.window.describe()}"
+    return f"{outputs} filters of {inputs} channels{groups} at {window}{padding}"
 
 
 def _signed_bits(values: Ints) -> int:

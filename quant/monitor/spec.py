@@ -135,7 +135,7 @@ class MonitorSpec:
 
     @property
     def void_votes(self) -> list[int]:
-        """Returns the votes for a frame that met a load of weights: noise, or unknown, or for no one class."""
+        """Returns the votes for a frame that met a load of weights: noise, or unknown, or all alike."""
         named = self.noise_class if self.noise_class is not None else self.classes
         return [255 * (n == named) if named < self.candidates else 1 for n in range(self.candidates)]
 
@@ -156,7 +156,7 @@ class Detection(NamedTuple):
 
 
 class DetectorSettings(NamedTuple):
-    """What a monitor's registers set. A detection within an ignored band, as first and last bin, is dropped."""
+    """What a monitor's registers set. An ignored band is its first bin and its last."""
 
     threshold: int = PEAK_MARGIN
     ignored: tuple[tuple[int, int], ...] = ()

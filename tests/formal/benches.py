@@ -275,7 +275,7 @@ class FramerBench(wiring.Component):
 
 
 class AxiLiteBench(wiring.Component):
-    """The subordinate between any manager that keeps the protocol, and registers that answer when they like."""
+    """The subordinate between any manager that keeps the protocol, and registers that answer at will."""
 
     offers: In(3)  # On the channels AW, W and AR.
     word: In(CODE)

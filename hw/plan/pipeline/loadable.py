@@ -25,7 +25,7 @@ SEARCH_LEVEL_LATENCY = READ_LATENCY + 1
 
 @dataclass(frozen=True, eq=False)
 class LoadedGain:
-    """This multiplies by a signed factor of `bits`. With two it is a sign, and with none there is no factor."""
+    """This multiplies by a signed factor of `bits`. With two it is a sign, and with none it is 1."""
 
     codes: Codes
     bits: int

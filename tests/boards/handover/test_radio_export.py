@@ -22,7 +22,8 @@ from tests.hw.lint import complaints
 from tests.monitors import band, small_classifier
 
 BENCH = """module bench;
-  logic clk = 0, radio_clk = 0, rst = 1, radio_valid = 0, done = 0, m_axis_tready = 1, m_axis_tvalid, m_axis_tlast;
+  logic clk = 0, radio_clk = 0, rst = 1, radio_valid = 0, done = 0;
+  logic m_axis_tready = 1, m_axis_tvalid, m_axis_tlast;
   logic [11:0] radio_i = 0, radio_q = 0;
   logic [31:0] m_axis_tdata, frame_number = 0, frames_dropped = 0, samples_dropped = 0, samples [{count}];
   logic [15:0] m_axis_tuser;
@@ -107,7 +108,8 @@ def test_the_header_and_the_class_have_the_maps_addresses(tmp_path):
     checks = "".join(
         f'_Static_assert(IQFLOW_TOP_{it.name.upper()} == {it.address}, "");\n' for it in registers
     )
-    source = f'#include "export/{top}_registers.h"\n{checks}_Static_assert(IQFLOW_TOP_FEATURES_VERSION_MASK == 0xFF00, "");\n'
+    checks += '_Static_assert(IQFLOW_TOP_FEATURES_VERSION_MASK == 0xFF00, "");\n'
+    source = f'#include "export/{top}_registers.h"\n{checks}'
     if not (compiler := shutil.which("cc")):
         pytest.skip("there is no C compiler")
     subprocess.run(

@@ -9,7 +9,7 @@ from gnuradio import blocks, gr, zeromq
 
 
 def annotated(kind, path):
-    """Runs a file through one of the blocks, and returns its messages, its tags and whether it changed a sample."""
+    """Runs a file through a block. Returns its messages, its tags, and whether every sample was kept."""
     from iqflow.integrations import gnuradio_blocks
 
     samples = np.fromfile(path, np.complex64)

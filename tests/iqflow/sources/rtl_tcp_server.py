@@ -10,7 +10,7 @@ GREETING = b"RTL0" + struct.pack(">II", 5, 29)  # An R820T, with its number of g
 
 
 class Server:
-    """A script's steps are bytes to send, or seconds to stall for. The connection is closed after the last."""
+    """A script's steps are bytes to send, or seconds to stall for. The connection ends after the last."""
 
     def __init__(self, scripts, piece):
         self.listener = socket.create_server(("127.0.0.1", 0), backlog=1)
