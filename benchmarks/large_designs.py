@@ -13,7 +13,7 @@ FASTEST = [
 ]
 SMALLER = [("`giga`", "giga", "ulx3s", rate) for rate in ("2", "8", "16")] + [
     ("`default`", "default", "ulx3s", None),
-    ("`air`", "air", "ulx3s", "1/8"),
+    ("`air`", "air", "ulx3s", "1/16"),
     ("`fast`", "fast", "ulx3s", "1/2"),
 ]
 

@@ -132,7 +132,7 @@ def _rtlil(component: wiring.Component, cells: Cells) -> str:
         modules += [_convert(part, module, cells) for module, part in waiting]
     netlist = re.sub(
         rf"(?m)^(\s*(?:module|cell) \\{cells.prefix})(\S*)",
-        lambda found: found[1] + found[2].replace(".", "_"),
+        lambda found: found[1] + re.sub(r"[.$]", "_", found[2]),  # A signal's namesake has a $.
         "".join(modules),
     )
     return match_widths(netlist)

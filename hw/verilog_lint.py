@@ -6,7 +6,7 @@ import re
 # different bits of one vector only slows a simulator.
 _WAIVED = ("CMPCONST", "UNSIGNED", "UNOPTFLAT")
 
-_OPERATOR = re.compile(r"(?ms)^ *cell \$(add|sub|neg|eq|ne|lt|le|gt|ge) .*?^ *end$")
+_OPERATOR = re.compile(r"(?ms)^ *cell \$(add|sub|neg|shl|eq|ne|lt|le|gt|ge) .*?^ *end$")
 _PART_SELECT = re.compile(r"(?ms)^ *cell \$shift (\S+)$.*?^ *end$")
 _PARAMETER = re.compile(r"parameter (?:signed )?\\(\w+) (\d+)")
 _TOP_BIT = re.compile(r"(?:\{ +)?(?:\d+'([01])|(\S+) \[(\d+))")
@@ -15,7 +15,7 @@ _CASE_WORD = re.compile(r"(?m)^( *)(casez \(|default:|endcase$)")
 
 
 def match_widths(rtlil: str) -> str:
-    """Returns the RTLIL with matching widths at each adder, comparator and variable part select.
+    """Returns the RTLIL with matching widths at each adder, comparator, left shift and variable part select.
 
     Amaranth leaves extension and truncation to Verilog's rules, which Verilator reports as WIDTHEXPAND and
     WIDTHTRUNC. Synthesis trims the added bits again.
@@ -43,6 +43,8 @@ def _with_extended_operands(found: re.Match[str]) -> str:
     cell, parameters = found[0], _parameters(found[0])
     widths = {port: parameters[f"{port}_WIDTH"] for port in "AB" if f"{port}_WIDTH" in parameters}
     wanted = max(*widths.values(), parameters["Y_WIDTH"] - 1, 1)  # A sum may have one bit more.
+    if found[1] == "shl":
+        widths, wanted = {"A": widths["A"]}, parameters["Y_WIDTH"]
     for port, width in widths.items():
         if width < wanted:
             fill = "1'0"

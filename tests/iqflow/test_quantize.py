@@ -122,7 +122,7 @@ def test_a_model_of_other_inputs_needs_data_and_gets_no_level(tmp_path):
         ({"labels": [0]}, "no data"),
         ({"classes": "a,b"}, "2 classes"),
         ({"weight_bits": 1}, "from 2 to 8"),
-        ({"activation_bits": 16}, "from 2 to 8"),
+        ({"activation_bits": 16}, "from 2 to 12"),
         ({"level": "codes"}, "auto, rms or raw"),
     ],
 )

@@ -55,17 +55,17 @@ EXAMPLES = {
         [[2, 0], [3, 3], [0, 3]],
     ),
 }
-# As files hold them. A change here breaks every stored build.
+# As files hold them. Any change here but a new field with a default breaks every stored build.
 STORED = {
-    "conv": ("Conv", "weights window groups pad_code used_taps moves_only"),
+    "conv": ("Conv", "weights window groups pad_code used_taps moves_only capacity"),
     "pool": ("Pool", "reduction window pad_code"),
-    "requantize": ("Requantize", "thresholds sign base scaling"),
-    "affine": ("Affine", "gain offset"),
+    "requantize": ("Requantize", "thresholds sign base scaling capacity reach"),
+    "affine": ("Affine", "gain offset shift capacity"),
     "reweight": ("Reweight", "gains"),
-    "add": ("Add", "other gain other_gain"),
+    "add": ("Add", "other gain other_gain capacity"),
     "multiply": ("Multiply", "other"),
     "maximum": ("Maximum", "other"),
-    "table": ("Table", "values first"),
+    "table": ("Table", "values first capacity"),
     "pick": ("Pick", "position"),
     "reverse": ("Reverse", ""),
     "recurrence": ("Recurrence", "operands states steps result"),

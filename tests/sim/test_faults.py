@@ -31,8 +31,8 @@ def verified(design, verilog):
 def test_one_corrupt_weight_is_found_and_placed(design, monkeypatch):
     verilog = core_verilog(design)
     # With one multiplier, conv2's ROM has nine weights to a channel: this one is channel 2's.
-    start = verilog.index(f"module {TOP}_stage1_array0(")
-    weight = re.compile(r"weights0_0\[22\] = 8'h(\w\w);").search(verilog, start)
+    start = re.search(rf"module {TOP}_stage1_\w+_weights_1\(", verilog).end()
+    weight = re.compile(r"words_0\[22\] = 8'h(\w\w);").search(verilog, start)
     corrupt = f"{verilog[: weight.start(1)]}{int(weight[1], 16) ^ 0x40:02x}{verilog[weight.end(1) :]}"
     found = verified(design, corrupt)
     assert (found.first_mismatch.stage, found.first_mismatch.channel) == ("conv2", 2)

@@ -74,7 +74,7 @@ def out(tmp_path):
 
 def corrupt_a_weight(path):
     text, count = re.subn(
-        r"(weights\w*\[5\] = \d+'h)([0-9a-f]+)",
+        r"(words_0\[5\] = \d+'h)([0-9a-f]+)",
         lambda found: f"{found[1]}{int(found[2], 16) ^ 0x40:x}",
         path.read_text(),
         count=1,

@@ -31,7 +31,10 @@ def built(tmp_path_factory):
     program = load_model(folder / "model.onnx").program
     sheet = MonitorSheet("iqflow_monitor", "1/2", monitor_spec(program), (), Resources(), 0)
     return BuildFolder(
-        folder, SimpleNamespace(monitor=sheet, host=[], board="ulx3s", board_spec=None), program, ""
+        folder,
+        SimpleNamespace(monitor=sheet, host=[], board="ulx3s", board_spec=None, loadable=None),
+        program,
+        "",
     )
 
 

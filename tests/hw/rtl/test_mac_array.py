@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -13,6 +15,8 @@ from tests.hw.drive import Sink, Source, drive, free_running
 from tests.hw.rtl.layers import conv, golden, operands_by_step, random_frames
 
 CODES, OP = Codes.uniform(6, 2, 0, 15), conv(4, 2, Window(6, 3, pad_left=1))
+_A, _B = np.split(OP.weights[:2], 2, axis=-1)
+COMPLEX_OP = replace(OP, weights=np.block([[[_A, -_B]], [[_B, _A]]]))
 FOLDS = [
     (Fold(2, 1, 1, 1), ECP5),
     (Fold(4, 2, 1, 2, engine=Engine.PACKED), ECP5),
@@ -23,13 +27,18 @@ FOLDS = [
     (Fold(4, 2, 3, 4, engine=Engine.ADDERS), ECP5),
     (Fold(4, 2, 3, 2, engine=Engine.ADDERS, digits=2), ECP5),
     (Fold(4, 2, 3, 1, engine=Engine.ROM, digits=4), ECP5),
+    (Fold(4, 2, 1, 2, engine=Engine.GAUSS), ECP5),
 ]
 
 
+def op_for(fold):
+    return COMPLEX_OP if fold.engine is Engine.GAUSS else OP
+
+
 def array_unit(fold, family):
-    products = products_of(LoopNest(OP, CODES, fold), family)
+    products = products_of(LoopNest(op_for(fold), CODES, fold), family)
     assert products.is_possible
-    return ArrayUnit(CODES, OP.output(CODES), fold.lanes, products, positions=fold.positions)
+    return ArrayUnit(CODES, op_for(fold).output(CODES), fold.lanes, products, positions=fold.positions)
 
 
 def test_every_engine_is_tried():
@@ -44,7 +53,7 @@ def test_array_convolves_at_its_planned_cycles(fold, family, idle):
     source = Source(operands_by_step(nest, frames), array.i.step, array.i.values, late=OPERAND_LEAD)
     sink = Sink.of(array.o)
     drive(array, source, sink, idle=idle)
-    bundles = golden(OP, frames).reshape(-1, fold.positions, unit.chunks, fold.lanes)
+    bundles = golden(op_for(fold), frames).reshape(-1, fold.positions, unit.chunks, fold.lanes)
     assert sink.items == bundles.swapaxes(1, 2).reshape(-1, unit.width).tolist()
     closing = np.reshape(source.cycles, (-1, nest.step_count))[:, nest.steps.closes]
     assert sink.cycles == unit.retime(closing).ravel().tolist()

@@ -17,7 +17,7 @@ RECIPE = """
 signals.length = 64
 network.channels = [8, 8]
 network.dense = []
-training = { epochs = 8, qat_epochs = 1, epoch_frames = 1024, batch = 32, test_frames = 440 }
+training = { epochs = 12, qat_epochs = 1, epoch_frames = 1024, batch = 32, test_frames = 440 }
 """
 CHANCE = 1 / 11
 
