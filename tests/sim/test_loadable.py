@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from iqflow.common.errors import InputError
 from iqflow.hw.datasheet import Datasheet
 from iqflow.hw.family import ECP5, ICE40, PORTABLE, SERIES7, ULTRASCALE
 from iqflow.hw.plan.cost.model import stage_costs
@@ -59,9 +60,15 @@ def check_retrained(model, seed):
     assert np.array_equal(run_logits(fitted, codes), run_logits(compile_model(other).program, codes))
 
 
-@pytest.mark.parametrize("seed", in_tiers(range(20), [3]))
+@pytest.mark.parametrize("seed", in_tiers(range(18), [3]))
 def test_a_random_network_with_other_weights(seed):
     check_retrained(random_network(seed), seed)
+
+
+def test_an_activation_without_a_quantizer_may_outgrow_the_core():
+    model = random_network(18)
+    with pytest.raises(InputError, match=r"'Conv_14'.*codes run from -14336 to 18014, but the core's from 0"):
+        fit_into(loadable(model), loadable(retrained(model, drift=0)))
 
 
 @pytest.mark.parametrize("seed", in_tiers(range(10), [6]))

@@ -75,7 +75,7 @@ def test_raw_samples_on_their_own_clock_give_the_golden_models_logits(tmp_path, 
     logits, numbers, dropped = (
         play(built, top, (16 * samples).astype("<i2"), half, 4000).reshape(-1, 3, 3).transpose(2, 0, 1)
     )
-    frames = control_gain(samples, gain).reshape(-1, 32, 2)
+    frames = control_gain(gain, samples).reshape(-1, 32, 2)
     assert logits.tolist() == run_logits(built.program, frames[numbers[:, 0]]).tolist()
     assert (numbers[:, 0] - dropped[:, 0]).tolist() == list(range(len(logits)))
     assert (len(logits) == 60) == (half > 40)  # A radio that is too fast loses whole frames.
