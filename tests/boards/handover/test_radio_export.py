@@ -20,6 +20,7 @@ from iqflow.sim.verilator import compile_simulator, run_cocotb, visibility
 from tests.boards.surroundings import restless_samples
 from tests.hw.lint import complaints
 from tests.monitors import band, small_classifier
+from tests.networks.builder import Net
 
 BENCH = """module bench;
   logic clk = 0, radio_clk = 0, rst = 1, radio_valid = 0, done = 0;
@@ -79,6 +80,24 @@ def test_raw_samples_on_their_own_clock_give_the_golden_models_logits(tmp_path, 
     assert logits.tolist() == run_logits(built.program, frames[numbers[:, 0]]).tolist()
     assert (numbers[:, 0] - dropped[:, 0]).tolist() == list(range(len(logits)))
     assert (len(logits) == 60) == (half > 40)  # A radio that is too fast loses whole frames.
+
+
+@pytest.mark.full
+def test_a_wide_input_keeps_its_range_through_the_front_end_and_the_shell(tmp_path):
+    net = Net(2, 32)
+    x = net.block(net.quant(net.input, 12, 0.002, signed=True), 4, act_bits=8, bits=8)
+    (tmp_path / "wide.onnx").write_bytes(net.export(net.dense(net.node("GlobalMaxPool", x), 3, bits=8)))
+    iqflow.build(tmp_path / "wide.onnx", tmp_path, rate="1/4", input_rms=1)
+    built, top = BuildFolder.open(tmp_path), iqflow.export(tmp_path, radio=12)["top"]
+    samples = restless_samples(12, 32 * 30)
+    frames = control_gain(AgcParameters.for_input(built.program.input, 1, 12), samples).reshape(-1, 32, 2)
+    logits = play(built, top, (16 * samples).astype("<i2"), 47, 4000)[:, 0].reshape(-1, 3)
+    assert frames.max() > 1024
+    assert logits.tolist() == run_logits(built.program, frames).tolist()
+
+    (16 * samples).astype("<i2").tofile(capture := tmp_path / "capture.cs16")
+    on_the_shell = iqflow.classify(tmp_path, capture, logits=True, on="shell")
+    assert {**on_the_shell, "on": "golden"} == dict(iqflow.classify(tmp_path, capture, logits=True))
 
 
 @pytest.mark.full
