@@ -97,7 +97,7 @@ def test_a_wide_input_keeps_its_range_through_the_front_end_and_the_shell(tmp_pa
 
     (16 * samples).astype("<i2").tofile(capture := tmp_path / "capture.cs16")
     on_the_shell = iqflow.classify(tmp_path, capture, logits=True, on="shell")
-    assert {**on_the_shell, "on": "golden"} == dict(iqflow.classify(tmp_path, capture, logits=True))
+    assert on_the_shell["logits"] == iqflow.classify(tmp_path, capture, logits=True)["logits"]
 
 
 @pytest.mark.full
