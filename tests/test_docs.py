@@ -33,6 +33,7 @@ INPUTS = (
     "board",
     "float_model",
     "start_from",
+    "weights",
 )
 QUICK = ("classify", "data_info", "doctor", "explain", "export", "list_boards", "report")
 NEED_A_BOARD = ("program", "listen", "emulate")  # The last waits for a host for ever.
