@@ -97,9 +97,8 @@ def lay_out_what_pages_take_for_granted(text):
     stored_build(Path("out"))
     tone = 127.5 + 60 * np.exp(0.3j * np.arange(4096)).view(float)
     Path("capture.cu8").write_bytes(tone.astype(np.uint8).tobytes())
-    for recipe in [block for block in blocks(text, ["toml"]) if re.search(r"\[(network|training)]", block)][
-        :1
-    ]:
+    recipes = [block for block in blocks(text, ["toml"]) if re.search(r"\[(network|training)]", block)]
+    for recipe in sorted(recipes, key=lambda block: "format =" not in block)[:1]:  # A whole one, if any.
         for name in re.findall(r"--config (\w+\.toml)", text):
             Path(name).write_text(recipe)
 
