@@ -53,10 +53,7 @@ def replicate_selects(netlist: Netlist) -> None:
 
     Yosys numbers a word's bits in turn, so LUTs that are grouped by their other inputs lie close.
     """
-    readers: dict[int, dict[str, Cell]] = defaultdict(dict)
-    for name, cell in netlist.cells_of_type("LUT4").items():
-        for bit in bits_at(cell, "input"):
-            readers[bit][name] = cell
+    readers = _readers(netlist.cells_of_type("LUT4"))
     wide = {bit for bit, loads in readers.items() if len(loads) > _MOST_CONTROLLED}
 
     def place(load: tuple[str, Cell]) -> int:
@@ -75,18 +72,25 @@ def replicate_handshakes(netlist: Netlist) -> None:
 
     A wide FIFO and its reader can lie far apart. With one LUT between them, a signal would go there and back.
     """
-    readers: dict[int, dict[str, Cell]] = defaultdict(dict)
-    for name, cell in netlist.cells.items():
-        for bit in bits_at(cell, "input"):
-            readers[bit][name] = cell
+    readers = _readers(netlist.cells)
     for name, cell in netlist.cells_of_type("LUT4").items():
-        loads, own = readers[cell["connections"]["Z"][0]], block_of(name)
+        (bit,), own = cell["connections"]["Z"], block_of(name)
+        loads = readers[bit]
         blocks = {block_of(load) for load in loads}
-        if own in blocks and any(str(block).startswith("fifo") for block in blocks):
+        is_handshake = own in blocks and any(str(block).startswith("fifo") for block in blocks)
+        if is_handshake and len(loads) <= _SINKS_PER_COPY:
             for block in sorted(filter(None, blocks - {own})):
                 theirs = {load: each for load, each in loads.items() if block_of(load) == block}
-                if len(loads) <= _SINKS_PER_COPY:
-                    _replicate(netlist, cell, cell["connections"]["Z"][0], "handshake", block, theirs)
+                _replicate(netlist, cell, bit, "handshake", block, theirs)
+
+
+def _readers(cells: dict[str, Cell]) -> dict[int, dict[str, Cell]]:
+    """Returns, for each bit, those of the cells that read it, by name."""
+    readers: dict[int, dict[str, Cell]] = defaultdict(dict)
+    for name, cell in cells.items():
+        for bit in bits_at(cell, "input"):
+            readers[bit][name] = cell
+    return readers
 
 
 def _replicate(
