@@ -462,6 +462,11 @@ class Table(Operation):
     def stream(self, codes: Codes, *side: Codes) -> Codes:
         return self.capacity.results(codes) if self.capacity else self.output(codes)
 
+    def columns_by_low_bits(self, low: int, bits: int) -> Ints:
+        """Returns the column of `values` for each pattern of an input's low `bits`, from input `low` up."""
+        inputs = low + (np.arange(1 << bits) - low) % (1 << bits)
+        return np.asarray((inputs - self.first).clip(0, self.values.shape[1] - 1))
+
     def rows(self, channels: int) -> Ints:
         """Returns a row for each channel."""
         return np.broadcast_to(self.values, (channels, self.values.shape[1]))

@@ -25,8 +25,7 @@ class FunctionTable(DatapathComponent[TableUnit]):
         m, unit, op, bits = Module(), self.unit, self.unit.op, self.unit.out.bits
         # The low bits tell an input from all others in range, so nothing need be subtracted.
         low, size = unit.codes.span[0], 1 << unit.address_bits
-        inputs = low + (np.arange(size) - low) % size
-        rows = op.values[:, (inputs - op.first).clip(0, op.values.shape[1] - 1)]
+        rows = op.values[:, op.columns_by_low_bits(low, unit.address_bits)]
         chunk = count_up(m, self.i.valid, unit.depth // size, "chunk")
         by_lanes = by_lane(rows, unit.lanes).reshape(unit.lanes, -1)
         tables = [

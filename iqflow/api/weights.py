@@ -34,9 +34,10 @@ def weights(
         raise InputError("say where the weights go: -o FILE, or --on PORT for a board")
     if on is not None and not names_a_board(on := os.fspath(on)):
         raise InputError(f"cannot load weights on {on!r}; give shell, or a port such as /dev/ttyUSB0")
+    built = BuildFolder.open(Path(folder))
     if out is not None:
-        check_destination(Path(out), Path(folder), model)
-    built = load_into(BuildFolder.open(Path(folder)), model)
+        check_destination(Path(out), built, model)
+    built = load_into(built, model)
     assert built.loaded
     program, writes, lines = built.program, built.loaded.writes, []
     if out is not None:

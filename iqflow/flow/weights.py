@@ -66,9 +66,9 @@ def writes_text(writes: list[Write]) -> str:
     return "".join(f"{address:08x} {value:08x}\n" for address, value in writes)
 
 
-def check_destination(out: Path, folder: Path, model: Model) -> None:
+def check_destination(out: Path, built: BuildFolder, model: Model) -> None:
     """Refuses to write over a build's own files, or over the model."""
-    kept = [*(folder / name for name in (BUILD, *BuildFolder.open(folder).build.sha256)), Path(str(model))]
+    kept = [*(built.path / name for name in (BUILD, *built.build.sha256)), Path(str(model))]
     if out.is_dir() or (out.exists() and any(each.exists() and out.samefile(each) for each in kept)):
         raise InputError(f"{out} is a folder, the model or a part of the build; give another file with -o")
 

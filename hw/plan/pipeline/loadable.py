@@ -284,8 +284,7 @@ class LoadedTableUnit(_LoadedUnit):
         op, low, size = self.op, self.codes.span[0], 1 << self.address_bits
 
         def entries(lane: int) -> tuple[Ints, Sequence[int]]:
-            inputs = low + (np.arange(size) - low) % size
-            rows = op.rows(self.codes.channels)[:, (inputs - op.first).clip(0, op.values.shape[1] - 1)]
+            rows = op.rows(self.codes.channels)[:, op.columns_by_low_bits(low, self.address_bits)]
             rows = rows.clip(*self.out.span)
             return rows[0] if self.is_shared else by_lane(rows, self.lanes)[lane], [self.out.bits]
 
