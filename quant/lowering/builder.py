@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from iqflow.quant.capacity import Capacity, Method
+from iqflow.quant.capacity import TABLE_BITS, Capacity, Method
 from iqflow.quant.codes import Codes, bits_for
 from iqflow.quant.graph import Node
 from iqflow.quant.lowering.curves import Curve, Line
@@ -95,6 +95,10 @@ class ProgramBuilder:
                 return None
             source = stage.inputs[0]
         return None if source.stream or self.is_cell else self.streams[0].bits
+
+    def fits_a_table(self, source: Source) -> bool:
+        """Returns whether a stream's declared width is narrow enough for a table of every code."""
+        return (self.code_bits(source) or TABLE_BITS + 1) <= TABLE_BITS
 
     def single(self, sources: Sources) -> Source:
         """Returns one stream for `sources`, through a stage that only concatenates if there are several."""

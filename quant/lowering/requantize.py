@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 from iqflow.quant import ops
-from iqflow.quant.capacity import TABLE_BITS, Capacity, Method
+from iqflow.quant.capacity import Capacity, Method
 from iqflow.quant.codes import Codes
 from iqflow.quant.lowering.builder import ProgramBuilder
 from iqflow.quant.lowering.curves import Clamp, Curve, Line, RoundToInteger, ThresholdCount, is_monotone
@@ -55,7 +55,7 @@ def _loadable(
     origins: tuple[str, ...],
 ) -> Sources:
     """Emits the form that holds every curve of this kind, whatever its scales and biases."""
-    is_narrow = (builder.code_bits(source) or TABLE_BITS + 1) <= TABLE_BITS
+    is_narrow = builder.fits_a_table(source)
     if not all(map(is_monotone, curves)) or (is_narrow and not all(is_straight(it, low) for it in curves)):
         return emit_table(builder, source, curves, (low, high), origins)
     codes = builder.codes_of((source,))

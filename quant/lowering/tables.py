@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from iqflow.quant import ops
-from iqflow.quant.capacity import TABLE_BITS, Capacity
+from iqflow.quant.capacity import Capacity
 from iqflow.quant.codes import Codes, Ints, bits_for
 from iqflow.quant.lowering.builder import ProgramBuilder
 from iqflow.quant.lowering.curves import Curve, floats_at
@@ -38,7 +38,7 @@ def emit_table(
         raise TooWideError(f"its table would have {count:,} entries in each of {codes.channels} channels")
     is_direct = rows * entries * bits <= codes.channels * count * (codes.bits + bits)
     if builder.loadable:
-        is_direct = (builder.code_bits(source) or TABLE_BITS + 1) <= TABLE_BITS or count > 8 << bits
+        is_direct = builder.fits_a_table(source) or count > 8 << bits
     capacity = Capacity(*clamp)
     if is_direct:
         every = np.arange(codes.span[0], codes.span[1] + 1)
